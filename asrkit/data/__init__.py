@@ -1,0 +1,1 @@
+"""Audio, corpora, batches and augmentation."""

@@ -1,0 +1,75 @@
+"""Augmentation. All chance comes in through arguments, so a batch is a pure function of seed, epoch and utterance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asrkit.data.audio import resample
+
+MOST_MASKS = 64
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Speed perturbation (Ko and others, 2015), SpecAugment (Park and others, 2019), and clips without speech.
+
+    Attributes:
+        speeds: each utterance is played at one of these, rounded to a hundredth.
+        freq_masks, freq_width: how many bands are hidden, and their greatest share of the features.
+        time_masks, time_width: how many stretches are hidden in a second, and their greatest length in seconds.
+        non_speech: how many clips of silence or noise are added with an empty transcript, as a share of the corpus.
+    """
+
+    speeds: Sequence[float] = (1.0,)
+    freq_masks: int = 0
+    freq_width: float = 0.2
+    time_masks: float = 0.0
+    time_width: float = 0.1
+    non_speech: float = 0.0
+
+    def __post_init__(self) -> None:
+        if not self.speeds or not all(0.5 <= speed <= 2 for speed in self.speeds):
+            raise ValueError(f"augment.speeds must list factors from 0.5 to 2, not {self.speeds}.")
+
+    def mask(self, x: Tensor, lengths: Tensor, draws: Tensor, step: float) -> Tensor:
+        """Zero bands and stretches of normalised (B, T, D) features, `step` seconds apart.
+
+        Args:
+            draws: (B, 2, MOST_MASKS, 2) uniform numbers: a width and a place for each mask on each axis.
+        """
+        dims = torch.full_like(lengths, x.shape[2])
+        bands = _hidden(draws[:, 0, : self.freq_masks], x.shape[2], dims, self.freq_width * dims).any(1)
+        most = min(MOST_MASKS, int(self.time_masks * step * x.shape[1]) + 1)
+        widest = (lengths / 5).clamp(max=self.time_width / step)
+        stretches = _hidden(draws[:, 1, :most], x.shape[1], lengths, widest)
+        wanted = torch.arange(most, device=x.device) + 0.5 < self.time_masks * step * lengths[:, None]
+        return x * ~(bands[:, None] | (stretches & wanted[..., None]).any(1)[..., None])
+
+
+def _hidden(draws: Tensor, size: int, lengths: Tensor, widest: Tensor) -> Tensor:
+    """(B, masks, size), true where each mask lies."""
+    width = (draws[..., :1] * (widest[:, None, None] + 1)).floor()
+    start = (draws[..., 1:] * (lengths[:, None, None] - width + 1)).floor()
+    index = torch.arange(size, device=draws.device)
+    return (index >= start) & (index < start + width)
+
+
+def change_speed(wave: Tensor, speed: float) -> Tensor:
+    """Play faster or slower, which moves pitch and formants too."""
+    return resample(wave, round(100 * speed), 100, width=6)
+
+
+def non_speech(size: int, rng: np.random.Generator) -> Tensor:
+    """Digital silence, or steady noise of any level and colour, sometimes with a hum."""
+    if rng.random() < 0.15:
+        return torch.zeros(size)
+    bins = np.arange(1, size // 2 + 2)
+    spectrum = (rng.normal(size=len(bins)) + 1j * rng.normal(size=len(bins))) * bins ** -rng.uniform(-0.2, 1.1)
+    wave = np.fft.irfft(spectrum, size)
+    wave = wave / wave.std() + (rng.random() < 0.2) * 10 * rng.random() * np.sin(
+        np.arange(size) * rng.uniform(0.02, 0.5)
+    )
+    return torch.from_numpy(wave * 10 ** rng.uniform(-4.5, -0.7)).float().clamp(-1, 1)

@@ -1,0 +1,1 @@
+"""A source-filter speech synthesiser, which makes the default corpus."""

@@ -1,0 +1,69 @@
+"""Reading users' text files, and writing files that are never seen half done."""
+
+import difflib
+import gzip
+import os
+import uuid
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+StrPath = str | os.PathLike[str]
+
+
+def read_lines(path: StrPath) -> Iterator[tuple[str, str]]:
+    """Yield `(place, line)` for the stripped, non-empty lines of a UTF-8 file, gzipped if it is named `.gz`.
+
+    The place reads `file, line N`, ready for a message.
+    """
+    opener = gzip.open if str(path).lower().endswith(".gz") else open
+    try:
+        # Bad bytes become lone surrogates, so that the line that holds them can be named.
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as stream:
+            for number, line in enumerate(stream, 1):
+                if "\0" in line or not (line.isascii() or line.encode(errors="ignore").decode() == line):
+                    raise ValueError(f"{path}, line {number}: not UTF-8 text. Save the file as UTF-8.")
+                if line := line.strip():
+                    yield f"{path}, line {number}", line
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path}: a damaged gzip file ({error}).") from None
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """Give a temporary name beside `path`, which becomes `path` only if the block succeeds."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: StrPath, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def cache_dir() -> Path:
+    """Where asrkit keeps what it can make again: `$ASRKIT_CACHE`, or the user's cache folder."""
+    import platformdirs
+
+    return Path(os.environ.get("ASRKIT_CACHE") or platformdirs.user_cache_dir("asrkit")).expanduser()
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, and how many more there are."""
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the near matches of a mistyped name, or else the known names."""
+    known = sorted(known)
+    if near := difflib.get_close_matches(name, known, n=3):
+        return f"Did you mean {' or '.join(near)}?"
+    return f"Choose from {some(known, 20)}."

@@ -1,0 +1,6 @@
+"""Front ends: `(waves, lengths) -> (features, lengths)`, batched and differentiable."""
+
+from asrkit.frontends.base import Frontend
+from asrkit.frontends.mel import MFCC, LogMel
+
+__all__ = ["MFCC", "Frontend", "LogMel"]

@@ -1,0 +1,60 @@
+"""Mean and variance normalisation of features."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from asrkit.frames import valid_mask, zero_padding
+
+KINDS = ("none", "mean", "utterance", "corpus")
+VARIANCE_FLOOR = 1e-4  # A constant feature stays near zero instead of having its rounding errors magnified.
+
+
+class Normalizer(nn.Module):
+    """Normalises each dimension of (B, T, D) features whose padding is zero.
+
+    Args:
+        kind: `utterance` uses each utterance's mean and variance, and `corpus` those of the training corpus.
+            `mean` uses the utterance's mean and the corpus's variance. Corpus statistics are 0 and 1 until `fit`.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, dim: int, kind: str) -> None:
+        super().__init__()
+        if kind not in KINDS:
+            raise ValueError(f"normalize must be one of {', '.join(KINDS)}, not {kind!r}.")
+        self.kind = kind
+        self.register_buffer("mean", torch.zeros(dim))
+        self.register_buffer("deviation", torch.ones(dim))
+
+    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+        if self.kind == "none":
+            return x
+        x = self._centred(x, lengths)
+        if self.kind == "utterance":
+            return x * (_average(x.square(), lengths) + VARIANCE_FLOOR).rsqrt()
+        return x / self.deviation
+
+    def _centred(self, x: Tensor, lengths: Tensor) -> Tensor:
+        return zero_padding(x - (self.mean if self.kind == "corpus" else _average(x, lengths)), lengths)
+
+    @torch.no_grad()
+    def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
+        """Take the corpus statistics from unnormalised features. Kinds that need none do not read the batches."""
+        if self.kind not in ("mean", "corpus"):
+            return
+        self.mean.zero_()
+        moments = torch.zeros(3, len(self.mean), dtype=torch.float64)
+        for x, lengths in batches:
+            frames = self._centred(x, lengths)[valid_mask(lengths, x.shape[1])].cpu().double()
+            moments += torch.stack([(frames**power).sum(0) for power in range(3)])
+        mean, square = moments[1:] / moments[0]
+        self.mean.copy_(mean)
+        self.deviation.copy_(((square - mean**2).clamp(min=0) + VARIANCE_FLOOR).sqrt())
+
+
+def _average(x: Tensor, lengths: Tensor) -> Tensor:
+    return x.sum(1, keepdim=True) / lengths[:, None, None]

@@ -1,0 +1,1 @@
+"""Chains and graphs of emitting states, their builders, and the sum and max sweeps over them."""

@@ -1,0 +1,61 @@
+"""The records that every layer shares. Times are in seconds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """A labelled stretch of audio, in seconds from the start of its utterance."""
+
+    label: str
+    start: float
+    end: float
+    confidence: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Utterance:
+    """A recording, or the part of it from `start` to `end`, with what the corpus knows about it.
+
+    `text` is as the corpus wrote it, not normalised. `origin` is the file and line that messages should point to.
+    """
+
+    id: str
+    audio: str
+    text: str = ""
+    speaker: str | None = None
+    start: float = 0.0
+    end: float | None = None
+    duration: float | None = None
+    phones: tuple[str, ...] | None = None
+    phone_spans: tuple[Span, ...] = ()
+    word_spans: tuple[Span, ...] = ()
+    extra: Mapping[str, Any] | None = None
+    origin: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.id} ({self.origin})" if self.origin else self.id
+
+    @property
+    def seconds(self) -> float:
+        return self.duration or 0.0
+
+
+@dataclass(slots=True)
+class Hypothesis:
+    """One reading of an utterance. `score` is a natural log, and includes the weighted language model and bonus.
+
+    A search fills `text`, `tokens` and `score`. The times in `words` and `token_spans` come from a `Recognizer`,
+    which knows how frames map to seconds. Phones do not show where words end, so a search that turns them into
+    words gives the number of tokens in each word as `word_sizes`.
+    """
+
+    text: str
+    tokens: list[str]
+    score: float
+    words: list[Span] = field(default_factory=list)
+    token_spans: list[Span] = field(default_factory=list)
+    word_sizes: list[int] | None = None

@@ -1,0 +1,93 @@
+"""Corpus-level error rates by minimum edit distance, with bootstrap intervals (Bisani and Ney, 2004)."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from asrkit.files import suggest
+from asrkit.text.normalize import TextNormalizer
+from asrkit.text.phones import fold_timit
+
+METRICS = ("wer", "cer", "per")
+PHONE_MAPS = {"timit39": 39, "timit48": 48}
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """How text is cut into the tokens that are counted. Phones are not normalised, but may be folded."""
+
+    metric: str = "wer"
+    phone_map: str | None = None
+    normalizer: TextNormalizer = field(default_factory=TextNormalizer)
+
+    def __post_init__(self) -> None:
+        if self.metric not in METRICS:
+            raise ValueError(f"There is no metric {self.metric!r}. {suggest(self.metric, METRICS)}")
+        if self.phone_map is not None and self.phone_map not in PHONE_MAPS:
+            raise ValueError(f"There is no phone map {self.phone_map!r}. {suggest(self.phone_map, PHONE_MAPS)}")
+
+    def tokens(self, text: str) -> list[str]:
+        if self.metric == "per":
+            return fold_timit(text.split(), PHONE_MAPS[self.phone_map]) if self.phone_map else text.split()
+        text = self.normalizer(text)
+        return text.split() if self.metric == "wer" else list(text.replace(" ", ""))
+
+    @property
+    def protocol(self) -> str:
+        if self.metric == "per":
+            folded = f"folded to TIMIT's {PHONE_MAPS.get(self.phone_map or '')}, q removed, silence scored"
+            return f"phones, {folded if self.phone_map else 'as given'}"
+        case = "lower case" if self.normalizer.lowercase else "case kept"
+        marks = "no punctuation" if self.normalizer.strip_punctuation else "punctuation kept"
+        return f"{'words' if self.metric == 'wer' else 'characters without spaces'}, NFC, {case}, {marks}"
+
+    def counts(self, pairs: Iterable[tuple[str, str]]) -> np.ndarray:
+        """(N, 4) substitutions, deletions, insertions and reference tokens for `(reference, hypothesis)` texts."""
+        ids: defaultdict[str, int] = defaultdict(count().__next__)
+        rows = []
+        for pair in pairs:
+            reference, hypothesis = ([ids[token] for token in self.tokens(text)] for text in pair)
+            edits = Counter(edit[0] for edit in Levenshtein.editops(reference, hypothesis).as_list())
+            rows.append((edits["replace"], edits["delete"], edits["insert"], len(reference)))
+        return np.array(rows, dtype=np.int64).reshape(-1, 4)
+
+    def record(self, pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+        """The score record. Without reference tokens there is no rate, and it and its interval are None."""
+        counts = self.counts(pairs)
+        substitutions, deletions, insertions, tokens = counts.sum(0).tolist()
+        return {
+            "metric": self.metric,
+            "error_rate": 100 * (substitutions + deletions + insertions) / tokens if tokens else None,
+            "ci95": _interval(counts[:, :3].sum(1), counts[:, 3]) if tokens else None,
+            "substitutions": substitutions,
+            "deletions": deletions,
+            "insertions": insertions,
+            "reference_tokens": tokens,
+            "utterances": len(counts),
+            "protocol": self.protocol,
+        }
+
+
+def _interval(errors: np.ndarray, tokens: np.ndarray) -> Sequence[float]:
+    """The middle 95% of the rates of resampled utterances. Utterances with equal counts are drawn as one group."""
+    kinds, sizes = np.unique(np.stack([errors, tokens], 1), axis=0, return_counts=True)
+    totals = np.random.default_rng(0).multinomial(len(errors), sizes / len(errors), RESAMPLES) @ kinds
+    totals = totals[totals[:, 1] > 0]
+    return np.percentile(100 * totals[:, 0] / totals[:, 1], [2.5, 97.5]).tolist()
+
+
+def describe(record: dict[str, Any]) -> str:
+    """A score record as one line."""
+    kinds = ("substitutions", "deletions", "insertions")
+    counts = f"{sum(record[kind] for kind in kinds):,} errors in {record['reference_tokens']:,}"
+    unit = {"wer": "words", "cer": "characters", "per": "phones"}[record["metric"]]
+    rate = "undefined"
+    if record["error_rate"] is not None:
+        rate = f"{record['error_rate']:.2f}% (95% interval {record['ci95'][0]:.2f} to {record['ci95'][1]:.2f})"
+    return f"{record['metric'].upper()} {rate}: {counts} {unit}; {', '.join(f'{record[k]:,} {k}' for k in kinds)}"

@@ -1,0 +1,1 @@
+"""The text side: normalisation, tokens, phone sets, lexicons and n-gram models."""

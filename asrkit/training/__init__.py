@@ -1,0 +1,1 @@
+"""Training runs. Only this package knows Hydra and Lightning."""

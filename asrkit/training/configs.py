@@ -1,0 +1,130 @@
+"""The Hydra entry point: where configs are found, and what a mistyped one gets."""
+
+import importlib
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException, MissingConfigException
+from hydra.plugins.search_path_plugin import SearchPathPlugin
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from asrkit.files import suggest
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+# These take any argument of a class, so their keys need no `+`. The class checks them.
+_OPEN = re.compile(r"(trainer|frontend|encoder|head|optimizer)\.[\w.]+=")
+
+
+class UserConfigs(SearchPathPlugin):
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        if Path("configs").is_dir() and not (Path("configs") / "train.yaml").exists():
+            search_path.prepend("user", f"file://{Path('configs').resolve()}")
+        elif Path("configs").is_dir():  # Another project's train.yaml must not stand in for asrkit's.
+            search_path.append("user", f"file://{Path('configs').resolve()}")
+
+
+def compose(overrides: list[str]) -> dict[str, Any]:
+    """The config that these command-line overrides give, as plain data."""
+    Plugins.instance().register(UserConfigs)
+    with hydra.initialize_config_dir(str(BUILT_IN), version_base="1.3"):
+        try:
+            return _plain(hydra.compose("train", [_prepared(override) for override in overrides]))
+        except (HydraException, OmegaConfBaseException, YAMLError) as error:
+            raise ValueError(_explain(error, overrides)) from None
+
+
+def launch(job: Callable[[dict[str, Any], int | None], None], arguments: list[str]) -> None:
+    """Call `job` with the config and, in a sweep, the job's number. Hydra's own flags work as usual."""
+    arguments = [_prepared(argument) for argument in arguments]
+    overrides = [argument for argument in arguments if "=" in argument and not argument.startswith("-")]
+    Plugins.instance().register(UserConfigs)
+    flags = {argument for argument in arguments if argument not in overrides}
+    if not flags:
+        return job(compose(overrides), None)
+    if flags <= {"-m", "--multirun"}:
+        for choice in _choices(overrides):  # Find a mistake now, and not hours into the sweep.
+            compose(choice)
+
+    @hydra.main(str(BUILT_IN), "train", version_base="1.3")
+    def main(config: DictConfig) -> None:
+        state = HydraConfig.get()
+        job(
+            _plain(config) | {"run_dir": state.sweep.dir} if state.mode == RunMode.MULTIRUN else _plain(config),
+            state.job.num if state.mode == RunMode.MULTIRUN else None,
+        )
+
+    sys.argv[1:] = arguments
+    main()
+
+
+def _prepared(argument: str) -> str:
+    """Add `++` to open keys, and quote a path that Hydra's grammar would refuse, such as one with `é` or `(`."""
+    key, _, value = argument.partition("=")
+    if (
+        value
+        and not re.search(r"""[,'"\[{$]|^(range|choice|glob)\(""", value)
+        and re.search(r"[^\w\-./:+ ]", value, re.ASCII)
+    ):
+        argument = f"{key}='{value}'"
+    return f"++{argument}" if _OPEN.match(argument) else argument
+
+
+def _choices(overrides: list[str]) -> Iterator[list[str]]:
+    """Lists of single-valued overrides that between them hold every value of a sweep."""
+    try:
+        parsed = OverridesParser.create().parse_overrides(overrides)
+    except HydraException as error:
+        raise ValueError(_explain(error, overrides)) from None
+    options = [
+        [f"{o.get_key_element()}={value}" for value in o.sweep_string_iterator()] if o.is_choice_sweep() else [text]
+        for o, text in zip(parsed, overrides)
+        if (o.is_choice_sweep() or not o.is_sweep_override()) and not o.key_or_group.startswith("hydra")
+    ]
+    for index in range(max(map(len, options), default=1)):
+        yield [values[index % len(values)] for values in options]
+
+
+def _plain(config: DictConfig) -> dict[str, Any]:
+    return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+
+
+def _keys(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in config.items():
+        yield prefix + key
+        if isinstance(value, Mapping):
+            yield from _keys(value, f"{prefix}{key}.")
+
+
+def _explain(error: Exception, overrides: list[str]) -> str:
+    message = " ".join(str(error).split())
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return f"There is no {group} {name!r}. {suggest(name, error.options or ())}"
+    if mistyped := re.match(r"Could not override '([^']+)'", message):
+        groups = [folder.name for folder in BUILT_IN.iterdir() if folder.is_dir()]
+        config = hydra.compose("train", [override for override in overrides if override.partition("=")[0] in groups])
+        known = {*groups, *_keys(OmegaConf.to_container(config))}  # type: ignore[arg-type]
+        return f"There is no config key {mistyped[1]!r}. {suggest(mistyped[1], known)}"
+    if "Ambiguous value" in message:
+        return f"{message.partition(' 1. To')[0]}. Add -m to sweep over the values, or write a list as [a,b]."
+    return message
+
+
+def import_components(config: Mapping[str, Any]) -> None:
+    """Import the modules that the user's own config names, which registers their classes."""
+    for role in ("frontend", "encoder", "head"):
+        module = (config[role] or {}).get("_target_", "").rpartition(".")[0]
+        if module and module.partition(".")[0] != "asrkit":
+            importlib.import_module(module)

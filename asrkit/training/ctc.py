@@ -1,0 +1,69 @@
+"""The CTC training stage."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asrkit.data.batching import pad
+from asrkit.graphs.ctc import ctc_chain, frames_needed
+from asrkit.graphs.sweeps import total_score
+from asrkit.model import Model
+from asrkit.recognizer import Recognizer
+from asrkit.records import Utterance
+from asrkit.training.gradient import fit_statistics, train_network
+from asrkit.training.language import new_language
+from asrkit.training.run import Run
+
+
+class CTCObjective:
+    def __init__(self, recognizer: Recognizer, utterances: Sequence[Utterance]) -> None:
+        self.model, self.language, self.utterances = recognizer.model, recognizer.language, utterances
+
+    def labels(self, index: int) -> list[int]:
+        return self.language.tokenizer.encode(self.language.target(self.utterances[index]))
+
+    def allows(self, index: int, samples: int) -> bool:
+        return frames_needed(self.labels(index)) <= int(self.model.output_lengths(torch.tensor(samples)))
+
+    def targets(self, indices: list[int | None], speeds: list[float], samples: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Labels, their counts, and which rows count: a dev transcript may hold a token that the model lacks."""
+        rows, known = [], []
+        for index in indices:
+            try:
+                labels, spelled = [] if index is None else self.labels(index), True
+            except ValueError:
+                labels, spelled = [], False
+            rows.append(torch.tensor(labels, dtype=torch.long))
+            known.append(spelled)
+        return *pad(rows), torch.tensor(known)
+
+    def loss(self, encoded: Tensor, lengths: Tensor, targets: Any) -> dict[str, Tensor]:
+        """Nats for each token of the batch."""
+        labels, counts, known = targets
+        totals = total_score(ctc_chain(labels, counts), self.model.head(encoded), lengths)
+        counted = known & (totals != -torch.inf)
+        return {"loss": -torch.where(counted, totals, 0).sum() / ((counts + 1) * counted).sum().clamp(min=1)}
+
+
+def train_ctc(run: Run, previous: Recognizer | None) -> Recognizer:
+    language, train = new_language(run)
+    parts = {role: run.config[role] for role in ("frontend", "encoder", "head")}
+    parts["head"] = parts["head"] | {"output_dim": len(language.tokenizer.tokens)}
+    recognizer = Recognizer(Model(parts), language)
+    samples = np.array([u.seconds for u in train]) * recognizer.model.sample_rate
+    frames = dict(zip(map(id, train), recognizer.model.output_lengths(torch.tensor(samples).round().long()).tolist()))
+
+    def check(u: Utterance) -> None:
+        if (needed := frames_needed(language.tokenizer.encode(language.target(u)))) > frames[id(u)]:
+            raise ValueError(
+                f"the transcript is too long: it needs {needed} frames, and {u.seconds:.2f} s gives {frames[id(u)]}"
+            )
+
+    train = run.usable(train, check)
+    fit_statistics(recognizer, train)
+    return train_network(
+        run, "ctc", recognizer, CTCObjective(recognizer, train), CTCObjective(recognizer, run.corpus.dev)
+    )

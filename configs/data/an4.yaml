@@ -1,0 +1,2 @@
+name: an4
+epochs: 80

@@ -1,0 +1,4 @@
+name: custom
+train: null
+dev: null  # by default cut from train
+test: null

@@ -1,0 +1,3 @@
+name: fsdd
+epochs: 30
+batch_seconds: 10

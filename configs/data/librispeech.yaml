@@ -1,0 +1,6 @@
+# Each split is one folder of the corpus, or a list of them.
+name: librispeech
+train: train-clean-100
+dev: dev-clean
+test: test-clean
+batch_seconds: 200

@@ -1,0 +1,3 @@
+name: timit
+test_set: core  # or complete
+timit_set: 48  # the labels to train on: 61, 48 or 39

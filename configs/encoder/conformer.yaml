@@ -1,0 +1,9 @@
+_target_: asrkit.encoders.Conformer
+hidden_dim: 128
+num_layers: 4
+num_heads: 4
+ffn_dim: 256
+kernel_size: 15
+dropout: 0.1
+subsampling: 3
+channels: 32

@@ -1,0 +1,5 @@
+# @package _global_
+defaults:
+  - override /encoder: conformer
+
+name: ctc_conformer

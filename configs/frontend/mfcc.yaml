@@ -1,0 +1,5 @@
+_target_: asrkit.frontends.MFCC
+sample_rate: 16000
+num_ceps: 13
+deltas: 2
+normalize: mean

@@ -1,0 +1,3 @@
+csv: true
+tensorboard: false
+others: []

@@ -1,0 +1,1 @@
+kind: auto  # phones for TIMIT, characters elsewhere

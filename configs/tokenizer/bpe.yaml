@@ -1,0 +1,2 @@
+kind: bpe
+vocab_size: 128

@@ -1,0 +1,2 @@
+kind: unigram
+vocab_size: 128

@@ -1,0 +1,6 @@
+# Any argument of Lightning's Trainer may be added, here or on the command line.
+max_epochs: ${data.epochs}
+accelerator: auto
+devices: 1
+precision: auto  # bf16-mixed where the hardware has it, else 32-true
+gradient_clip_val: 1.0
