@@ -18,7 +18,7 @@ _HOMES = {
     "register": "model",
 }
 _PACKAGES = ("encoders", "frontends", "heads")
-__all__ = [*_HOMES, *_PACKAGES]  # noqa: PLE0604
+__all__ = [*_HOMES, *_PACKAGES]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,6 +3,7 @@
 import difflib
 import gzip
 import os
+import re
 import uuid
 import zlib
 from collections.abc import Iterable, Iterator
@@ -67,3 +68,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     if near := difflib.get_close_matches(name, known, n=3):
         return f"Did you mean {' or '.join(near)}?"
     return f"Choose from {some(known, 20)}."
+
+
+def output_path(folder: Path, key: str, suffix: str) -> Path:
+    """`folder/key.suffix`. Slashes in an id make subfolders, but no id can lead out of the folder."""
+    parts = [
+        re.sub(r'^\.|[\\:*?"<>|%\x00-\x1f]', lambda match: f"%{ord(match[0]):02X}", part) or "%"
+        for part in key.split("/")
+    ]
+    return folder / f"{'/'.join(parts)}.{suffix}"

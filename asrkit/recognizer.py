@@ -1,7 +1,7 @@
 """A model, its text side and its search: what `asrkit.load` returns."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 from asrkit import checkpoint
 from asrkit.data.audio import audio_seconds, read_audio, resample
 from asrkit.data.batching import by_length, pad
-from asrkit.decoding.search import Search, Settings, build_search, gives_phones
+from asrkit.decoding.search import Search, Settings, build_search, configure, gives_phones
 from asrkit.files import StrPath
 from asrkit.model import Model
 from asrkit.records import Hypothesis, Utterance
@@ -44,12 +44,18 @@ class Recognizer:
             return " ".join(self.language.phones(utterance))
         return self.language.normalizer(utterance.text)
 
-    def using(self, **changes: Any) -> "Recognizer":
-        return Recognizer(self.model, self.language, replace(self.settings, **changes))
+    def using(self, **options: Any) -> "Recognizer":
+        """The same model with another `search`, `lm`, `lexicon`, `beam`, `lm_weight` or `bonus`."""
+        settings, language = configure(self.settings, self.language, **options)
+        return Recognizer(self.model, language, settings)
 
     def transcribe(self, audio: Audio, sample_rate: int | None = None) -> Hypothesis:
         """The best reading of a file, or of mono samples in [-1, 1] at `sample_rate`, by default the model's."""
-        return self.decode(*self.frame_scores([self._wave(audio, sample_rate)]))[0][0]
+        return self.nbest(audio, 1, sample_rate)[0]
+
+    def nbest(self, audio: Audio, count: int, sample_rate: int | None = None) -> list[Hypothesis]:
+        """Up to `count` different readings, best first."""
+        return self.recognize([self._wave(audio, sample_rate)], count)[0]
 
     def transcribe_all(
         self, utterances: Sequence[Utterance], nbest: int = 1, times: bool = False
@@ -59,7 +65,7 @@ class Recognizer:
             group = utterances[first : first + SORTED_AT_ONCE]
             results: dict[int, list[Hypothesis] | Exception] = {}
             for indices, waves in self.read_batches(group, results):
-                results.update(zip(indices, self.decode(*self.frame_scores(waves), nbest, times)))
+                results.update(zip(indices, self.recognize(waves, nbest, times)))
             yield from (results[index] for index in range(len(group)))
 
     def read_batches(
@@ -90,10 +96,22 @@ class Recognizer:
         batch, lengths = pad(waves)
         return self.model.eval()(batch.to(self.device), lengths.to(self.device))
 
-    def decode(self, scores: Tensor, lengths: Tensor, nbest: int = 1, times: bool = True) -> list[list[Hypothesis]]:
+    def recognize(self, waves: Sequence[Tensor], nbest: int = 1, times: bool = True) -> list[list[Hypothesis]]:
+        scores, lengths = self.frame_scores(waves)
+        ranked = self.search(nbest)(scores, lengths)
+        if times:
+            from asrkit.decoding.times import add_times
+
+            seconds = [len(wave) / self.model.sample_rate for wave in waves]
+            for rank in range(max(map(len, ranked))):
+                hypotheses = [found[min(rank, len(found) - 1)] for found in ranked]
+                add_times(hypotheses, scores, lengths, seconds, self.language.tokenizer, self.model.clock)
+        return ranked
+
+    def search(self, nbest: int = 1) -> Search:
         if nbest not in self._searches:
             self._searches[nbest] = build_search(self.settings, self.language, nbest)
-        return self._searches[nbest](scores, lengths)
+        return self._searches[nbest]
 
     def _wave(self, audio: Audio, sample_rate: int | None) -> Tensor:
         if not isinstance(audio, Tensor | np.ndarray):

@@ -14,7 +14,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 name: run  # part of the default run_dir
-stages: [ctc]
+stages: [ctc, tune]
 seed: 0
 run_dir: null  # a new folder under runs/
 resume: false
@@ -33,6 +33,14 @@ data:
   batch_seconds: 30  # of padded audio, on each device
   max_seconds: 60  # longer training utterances are left out
   workers: null  # none on a CPU, up to 8 for each GPU
+
+decoder:  # null means: choose on dev
+  name: null
+  beam: null
+  lm_weight: null
+  bonus: null
+  lm_order: 3  # of the word model that is estimated when no lm is given
+  token_lm_order: null  # 6 for characters, 3 for phones and 4 for subwords
 
 augment:
   speeds: [0.9, 1.0, 1.1]

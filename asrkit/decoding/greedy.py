@@ -1,7 +1,8 @@
-"""Best-path CTC decoding."""
+"""Best-path CTC decoding, and what all CTC searches share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,11 +12,40 @@ from asrkit.records import Hypothesis
 from asrkit.text.tokenizers import marks_words, spell_out
 
 
+def joiner(tokens: Sequence[str], phones: bool | None) -> Callable[[Iterable[str]], str]:
+    """How tokens become text. Unless told, those that mark no words and are not all single letters are phones."""
+    if phones is None:
+        phones = not marks_words(tokens) and any(len(token) > 1 for token in tokens[1:])
+    return " ".join if phones else spell_out
+
+
+def checked_lengths(log_probs: Tensor, lengths: Tensor | Sequence[int] | None, size: int) -> list[int]:
+    if log_probs.ndim != 3 or log_probs.shape[2] != size:
+        raise ValueError(f"The scores must be (B, T, {size}), a column for each token, not {tuple(log_probs.shape)}.")
+    batch, frames, _ = log_probs.shape
+    counts = [frames] * batch if lengths is None else torch.as_tensor(lengths).tolist()
+    if len(counts) != batch or not all(0 <= count <= frames for count in counts):
+        raise ValueError(f"Give {batch} lengths from 0 to {frames}.")
+    return counts
+
+
+def checked_scores(log_probs: Tensor, lengths: Tensor | Sequence[int] | None, size: int) -> list[np.ndarray]:
+    """Each utterance's (T, V) scores on the host, in one copy for the batch."""
+    log_probs = torch.as_tensor(log_probs).detach()
+    counts = checked_lengths(log_probs, lengths, size)
+    scores = log_probs.to("cpu", torch.promote_types(log_probs.dtype, torch.float32)).contiguous().numpy()
+    rows = [row[:count] for row, count in zip(scores, counts)]
+    for index, row in enumerate(rows):
+        if not row.max(initial=0) < np.inf:
+            raise ValueError(f"The scores of row {index} hold NaN or infinity.")
+    return rows
+
+
 class GreedySearch:
     """The likeliest token of each frame, with repeats merged and blanks removed. The score is that of the one path."""
 
-    def __init__(self, tokens: Sequence[str]) -> None:
-        self.tokens, self._join = list(tokens), spell_out if marks_words(tokens) else " ".join
+    def __init__(self, tokens: Sequence[str], phones: bool | None = None) -> None:
+        self.tokens, self._join = list(tokens), joiner(tokens, phones)
 
     def __call__(self, log_probs: Tensor, lengths: Tensor) -> list[list[Hypothesis]]:
         scores, path = (zero_padding(x, lengths) for x in log_probs.detach().max(-1))

@@ -10,8 +10,8 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from asrkit.files import suggest
-from asrkit.text.normalize import TextNormalizer
-from asrkit.text.phones import fold_timit
+from asrkit.text.normalize import TextNormalizer, is_unspaced
+from asrkit.text.phones import TIMIT_LABELS, fold_timit
 
 METRICS = ("wer", "cer", "per")
 PHONE_MAPS = {"timit39": 39, "timit48": 48}
@@ -72,6 +72,14 @@ class Scorer:
             "utterances": len(counts),
             "protocol": self.protocol,
         }
+
+
+def usual_metric(text: str) -> str:
+    """Characters for scripts without spaces, phones for TIMIT's labels, and otherwise words."""
+    if is_unspaced(text):
+        return "cer"
+    labels = set(text.split())
+    return "per" if labels <= TIMIT_LABELS and labels & {"h#", "sil", "ax-h"} else "wer"
 
 
 def _interval(errors: np.ndarray, tokens: np.ndarray) -> Sequence[float]:

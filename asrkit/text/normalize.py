@@ -10,7 +10,6 @@ _SPOKEN = "%&@#"  # Unicode calls these punctuation, but they stand for words.
 _JOINERS = "\u200c\u200d"  # Invisible, but part of Persian and Indic spelling.
 _APOSTROPHES = str.maketrans("’‘ʼ`´", "'''''")
 _STOPS = re.compile(r"(?<!\d)[.,:]|[.,:](?!\d)")
-_QUOTES = re.compile(r"(?<![^\s'])'|'(?![^\s'])")
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 
 
@@ -18,8 +17,8 @@ _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3
 class TextNormalizer:
     """Unicode NFC, single spaces, and by default lower case and no punctuation.
 
-    Punctuation becomes a space, except an apostrophe inside a word and `.`, `,` or `:` between digits. Letters,
-    combining marks, digits and symbols always stay.
+    Punctuation becomes a space, except `.`, `,` or `:` between digits, and an apostrophe inside a word or at its end
+    where it closes no quotation. Letters, combining marks, digits and symbols always stay.
     """
 
     lowercase: bool = True
@@ -27,7 +26,19 @@ class TextNormalizer:
 
     def __call__(self, text: str) -> str:
         words = [_normalized(word, self.lowercase, self.strip_punctuation) for word in text.split()]
-        return " ".join(filter(None, words))
+        text = " ".join(filter(None, words))
+        return _unquoted(text) if self.strip_punctuation and "'" in text else text
+
+
+def _unquoted(text: str) -> str:
+    words, quoting = [], False
+    for word in text.replace("''", " ").split():
+        bare = word.strip("'")
+        quoting = quoting or word[0] == "'"
+        if bare:
+            words.append(bare + "'" * (word[-1] == "'" and not quoting))
+        quoting = quoting and word[-1] != "'"
+    return " ".join(words)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -46,7 +57,7 @@ def _normalized(word: str, lowercase: bool, strip_punctuation: bool) -> str:
             kept.append(character)
     word = unicodedata.normalize("NFC", "".join(kept))
     if strip_punctuation:
-        word = _QUOTES.sub(" ", _STOPS.sub(" ", word))
+        word = _STOPS.sub(" ", word)
     return " ".join(word.split())
 
 

@@ -16,6 +16,7 @@ from asrkit.records import Utterance
 from asrkit.training.gradient import fit_statistics, train_network
 from asrkit.training.language import new_language
 from asrkit.training.run import Run
+from asrkit.training.tuning import check_search
 
 
 class CTCObjective:
@@ -63,6 +64,7 @@ def train_ctc(run: Run, previous: Recognizer | None) -> Recognizer:
             )
 
     train = run.usable(train, check)
+    check_search(run, recognizer)
     fit_statistics(recognizer, train)
     return train_network(
         run, "ctc", recognizer, CTCObjective(recognizer, train), CTCObjective(recognizer, run.corpus.dev)

@@ -72,7 +72,7 @@ class GradientTraining(Stage):
         with torch.autocast(self.device.type, enabled=False):  # As `asrkit evaluate` will run it.
             encoded, lengths = self.model.encode(*self.model.frontend(batch.waves, batch.lengths))
             self._log("dev", self.dev.loss(encoded, lengths, batch.targets), len(lengths))
-            ranked = self.recognizer.decode(self.model.head(encoded), lengths, times=False)
+            ranked = self.recognizer.search()(self.model.head(encoded), lengths)
         utterances = [self.dev.utterances[index] for index in batch.indices.tolist()]
         pairs = [
             (self.recognizer.reference(u), best.text if u.duration else "") for u, (best,) in zip(utterances, ranked)
@@ -169,10 +169,8 @@ def train_network(run: Run, name: str, recognizer: Recognizer, train: Objective,
         batches,
         Once(Examples(dev.utterances, rate, dev.targets), trainer, workers, BATCH_SECONDS),
     )
-    if (
-        trainer.num_val_batches
-        and trainer.global_step % len(batches)
-        or trainer.current_epoch % (trainer.check_val_every_n_epoch or 1)
+    if (trainer.num_val_batches and trainer.global_step % len(batches)) or trainer.current_epoch % (
+        trainer.check_val_every_n_epoch or 1
     ):
         trainer.validate(
             module, trainer.val_dataloaders, verbose=False

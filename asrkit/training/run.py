@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from asrkit.data.audio import audio_seconds
 from asrkit.data.corpora import SPLITS, Corpus, load_corpus
 from asrkit.files import some, write_text
 from asrkit.records import Utterance
+from asrkit.text.ngram import NgramLM
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +49,10 @@ class Run:
         sizes = [(s, len(us), sum(u.seconds for u in us) / 60) for s in SPLITS if (us := getattr(run.corpus, s))]
         log.info("; ".join(f"{split}: {count:,} utterances, {minutes:.1f} min" for split, count, minutes in sizes))
         return run
+
+    @cached_property
+    def given_lm(self) -> NgramLM | None:
+        return NgramLM.from_arpa(self.config["lm"]) if self.config["lm"] else None
 
     def _measured(self, split: str) -> list[Utterance]:
         utterances, limit = getattr(self.corpus, split), self.config["data"]["max_seconds"]

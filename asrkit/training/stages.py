@@ -18,11 +18,12 @@ from asrkit.training.configs import import_components
 from asrkit.training.ctc import train_ctc
 from asrkit.training.run import Run, claim_folder, save_config
 from asrkit.training.trainer import check_options
+from asrkit.training.tuning import tune_search
 
 log = logging.getLogger(__name__)
 
 RUN_FORMAT = 1
-STAGES: dict[str, Callable[[Run, Any], Recognizer]] = {"ctc": train_ctc}
+STAGES: dict[str, Callable[[Run, Any], Recognizer]] = {"ctc": train_ctc, "tune": tune_search}
 
 
 def train(config: dict[str, Any], job: int | None = None) -> None:
@@ -50,7 +51,7 @@ def train(config: dict[str, Any], job: int | None = None) -> None:
 
 def _score(run: Run, recognizer: Recognizer, started: float) -> None:
     results: dict[str, Any] = {"format": RUN_FORMAT}
-    searches = {"_greedy": recognizer.using(name="greedy"), "": recognizer}
+    searches = {"_greedy": recognizer.using(search="greedy"), "": recognizer}
     for split in ("dev", "test"):
         if not (utterances := getattr(run.corpus, split)):
             continue

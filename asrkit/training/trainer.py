@@ -27,7 +27,10 @@ from asrkit.training.run import Run
 log = logging.getLogger(__name__)
 
 SAVE_EVERY = 300  # Seconds, within an epoch.
-_NOISE = ".*(LeafSpec|does not have many workers|logging interval|dataloader is not resumable|resuming from a checkpoint|exists and is not empty|in eval mode at the start).*"
+_NOISE = (
+    ".*(LeafSpec|does not have many workers|logging interval|dataloader is not resumable|resuming from a checkpoint"
+    "|exists and is not empty|in eval mode at the start).*"
+)
 
 
 class Stage(LightningModule):
@@ -110,9 +113,8 @@ class _Progress(Callback):
             f"{name} {value:.4g}" for name, value in sorted(trainer.progress_bar_metrics.items(), reverse=True)
         )
         total = f"/{trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
-        log.info(
-            f"{module.name} epoch {trainer.current_epoch + 1}{total}  {figures}  {time.monotonic() - self.started:.1f} s"
-        )
+        seconds = time.monotonic() - self.started
+        log.info(f"{module.name} epoch {trainer.current_epoch + 1}{total}  {figures}  {seconds:.1f} s")
 
     def on_train_end(self, *_: Any) -> None:
         if self.bar.live.is_started:

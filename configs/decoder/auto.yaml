@@ -1,1 +1,1 @@
-name: null
+name: null  # the best on dev

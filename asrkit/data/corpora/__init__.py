@@ -76,11 +76,11 @@ def load_corpus(name: str, root: StrPath | None = None, **options: Any) -> Corpu
     return corpus
 
 
-def read_utterances(source: str, root: StrPath | None = None) -> list[Utterance]:
+def read_utterances(source: str, root: StrPath | None = None, need_text: bool = True) -> list[Utterance]:
     """The utterances of a manifest, or of a known corpus and split such as `timit:test`."""
     name, _, split = source.partition(":")
     if Path(source).expanduser().is_file():
-        return read_manifest(Path(source).expanduser())
+        return read_manifest(Path(source).expanduser(), need_text)
     if name not in READERS and split not in SPLITS:
         raise FileNotFoundError(f"{source}: not a manifest file, nor a corpus and split such as an4:test.")
     if name == "librispeech":  # Its folders are splits too, and only the one that is asked for has to be there.

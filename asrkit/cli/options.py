@@ -1,0 +1,45 @@
+"""Arguments that several commands share."""
+
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from asrkit.recognizer import Recognizer
+
+Model = Annotated[str, Argument(help="A checkpoint or a run directory.")]
+Search = Annotated[
+    str | None, Option(metavar="NAME", help="greedy, beam or prefix. Default: the model's tuned search.")
+]
+Lm = Annotated[Path | None, Option(metavar="ARPA", help="A language model over words or tokens.")]
+Lexicon = Annotated[
+    str | None, Option(metavar="FILE", help="The only words allowed: a dictionary, a word list or cmudict.")
+]
+Beam = Annotated[int | None, Option(metavar="N", help="The width of the beam.")]
+LmWeight = Annotated[float | None, Option(metavar="X", help="The factor on the language model's scores.")]
+Bonus = Annotated[float | None, Option(metavar="X", help="What each word adds to a score; more gives more words.")]
+Root = Annotated[Path | None, Option(metavar="DIR", help="Where a known corpus lies. Default: $ASRKIT_DATA/<name>.")]
+Device = Annotated[str | None, Option(metavar="NAME", help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
+Imports = Annotated[list[str] | None, Option("--import", metavar="MODULE", help="Import your own components first.")]
+Json = Annotated[bool, Option("--json", help="Print the score record as JSON.")]
+
+
+def open_model(source: str, imports: list[str] | None, device: str | None, **search: Any) -> "Recognizer":
+    from asrkit.recognizer import load
+
+    for module in imports or ():
+        folder, name = os.path.split(module.removesuffix(".py"))
+        sys.path.insert(0, os.path.abspath(folder))
+        importlib.import_module(name)
+    return load(source, device).using(**search)
+
+
+def print_record(record: dict[str, Any], as_json: bool) -> None:
+    from asrkit.scoring.errors import describe
+
+    print(json.dumps(record) if as_json else describe(record))
