@@ -13,7 +13,7 @@ class Clock:
     step: float
     offset: float = 0.0
 
-    def subsampled(self, factor: int) -> "Clock":
+    def subsampled(self, factor: float) -> "Clock":
         return Clock(self.step * factor, self.offset)
 
     def seconds(self, frame: float) -> float:

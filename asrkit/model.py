@@ -81,12 +81,13 @@ class Model(nn.Module):
         self.head = _build("head", config["head"], input_dim=(self.encoder or self.frontend).output_dim)
         self.sample_rate: int = self.frontend.sample_rate
         self.subsampling: int = getattr(self.encoder, "subsampling", 1)
-        self.clock: Clock = self.frontend.clock.subsampled(self.subsampling)
+        self.upsampling: int = getattr(self.head, "upsampling", 1)
+        self.clock: Clock = self.frontend.clock.subsampled(self.subsampling / self.upsampling)
 
     def forward(self, waves: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """(B, samples) to (B, T, V) natural-log scores, whose padding is arbitrary, and (B,) frame counts."""
         x, lengths = self.encode(*self.frontend(waves, lengths))
-        return self.head(x), lengths
+        return self.head(x), lengths * self.upsampling
 
     def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return self.encoder(features, lengths) if self.encoder else (features, lengths)
@@ -95,5 +96,5 @@ class Model(nn.Module):
         """The frames that waves of these lengths give."""
         frames = self.frontend.output_lengths(samples)
         if hasattr(self.encoder, "output_lengths"):
-            return self.encoder.output_lengths(frames)
-        return (frames + self.subsampling - 1) // self.subsampling
+            return self.encoder.output_lengths(frames) * self.upsampling
+        return (frames + self.subsampling - 1) // self.subsampling * self.upsampling

@@ -1,26 +1,41 @@
 """A model, its text side and its search: what `asrkit.load` returns."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any
+from functools import cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from asrkit import checkpoint
-from asrkit.data.audio import audio_seconds, read_audio, resample
-from asrkit.data.batching import by_length, pad
-from asrkit.decoding.search import Search, Settings, build_search, configure, gives_phones
+from asrkit.adaptation import speakers
+from asrkit.adaptation.speakers import Speaker
+from asrkit.data.audio import read_audio, resample
+from asrkit.data.batching import pad, read_batches, read_some
+from asrkit.decoding.search import CTC_SEARCHES, Search, Settings, build_search, configure, gives_phones
 from asrkit.files import StrPath
 from asrkit.model import Model
 from asrkit.records import Hypothesis, Utterance
 from asrkit.scoring.errors import Scorer
 from asrkit.text.language import Language
 
+if TYPE_CHECKING:
+    from asrkit.graphs.graph import Graph
+
 BATCH_SECONDS = 100.0
-SORTED_AT_ONCE = 512  # Utterances. More would pad a little less, and hold back the first result for longer.
 Audio = StrPath | Tensor | np.ndarray
+
+
+class Scored(NamedTuple):
+    """A batch of frame scores, with each row's place among the utterances and its length in seconds."""
+
+    indices: list[int]
+    scores: Tensor
+    lengths: Tensor
+    seconds: list[float]
 
 
 class Recognizer:
@@ -55,62 +70,76 @@ class Recognizer:
 
     def nbest(self, audio: Audio, count: int, sample_rate: int | None = None) -> list[Hypothesis]:
         """Up to `count` different readings, best first."""
-        return self.recognize([self._wave(audio, sample_rate)], count)[0]
+        wave = self._wave(audio, sample_rate)
+        return self._decode(Scored([0], *self.frame_scores([wave]), [len(wave) / self.model.sample_rate]), count, True)[
+            0
+        ]
 
     def transcribe_all(
         self, utterances: Sequence[Utterance], nbest: int = 1, times: bool = False
     ) -> Iterator[list[Hypothesis] | Exception]:
         """Ranked hypotheses for each utterance in order, or the error that kept its audio from being read."""
-        for first in range(0, len(utterances), SORTED_AT_ONCE):
-            group = utterances[first : first + SORTED_AT_ONCE]
-            results: dict[int, list[Hypothesis] | Exception] = {}
-            for indices, waves in self.read_batches(group, results):
-                results.update(zip(indices, self.recognize(waves, nbest, times)))
-            yield from (results[index] for index in range(len(group)))
+        results: dict[int, Any] = {}
+        given = 0
+        for batch in self.scored(utterances, results):
+            results.update(zip(batch.indices, self._decode(batch, nbest, times)))
+            while given in results:
+                yield results.pop(given)
+                given += 1
+        yield from (results[index] for index in range(given, len(utterances)))
 
-    def read_batches(
-        self, utterances: Sequence[Utterance], errors: dict[int, Any]
-    ) -> Iterator[tuple[list[int], list[Tensor]]]:
-        """Indices and waves in batches of similar length. Utterances that cannot be read go into `errors`."""
-        seconds = {}
-        for index, u in enumerate(utterances):
-            try:
-                seconds[index] = u.duration or audio_seconds(u.audio, u.start, u.end)
-            except (OSError, ValueError) as error:
-                errors[index] = error
-        readable = list(seconds)
-        for batch in by_length(list(seconds.values()), BATCH_SECONDS):
-            waves = {}
-            for index in (readable[position] for position in batch):
-                u = utterances[index]
-                try:
-                    waves[index] = read_audio(u.audio, self.model.sample_rate, u.start, u.end)
-                except (OSError, ValueError) as error:
-                    errors[index] = error
-            if waves:
-                yield list(waves), list(waves.values())
+    def scored(
+        self, utterances: Sequence[Utterance], errors: dict[int, Any], transform: bool = True
+    ) -> Iterator[Scored]:
+        """Frame scores in batches of similar length. Utterances that cannot be read go into `errors` by index.
+
+        A model that adapts to speakers does so on all of each speaker's utterances here, with fMLLR if `transform`.
+        """
+        rate, by_speaker = self.model.sample_rate, defaultdict(list)
+        for utterance in utterances if speakers.needs_speakers(self.model) else ():
+            by_speaker[utterance.speaker].append(utterance)
+
+        @cache
+        def adapted(name: str) -> Speaker:
+            return self._adapt(read_some(by_speaker[name], rate, speakers.SECONDS), transform)
+
+        for indices, waves in read_batches(utterances, rate, BATCH_SECONDS, errors):
+            names = [utterances[index].speaker for index in indices] if by_speaker else []
+            known = [adapted(name) if name else self._adapt([wave], transform) for name, wave in zip(names, waves)]
+            yield Scored(indices, *self.frame_scores(waves, known), [len(wave) / rate for wave in waves])
 
     @torch.no_grad()
-    def frame_scores(self, waves: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """(B, T, V) natural-log scores and (B,) frame counts for waves at the model's rate."""
-        batch, lengths = pad(waves)
-        return self.model.eval()(batch.to(self.device), lengths.to(self.device))
+    def frame_scores(self, waves: Sequence[Tensor], known: Sequence[Speaker] = ()) -> tuple[Tensor, Tensor]:
+        """(B, T, V) natural-log scores and (B,) frame counts. Unless `known`, each wave is its own speaker."""
+        model, (batch, lengths) = self.model.eval(), (x.to(self.device) for x in pad(waves))
+        if not speakers.needs_speakers(model):
+            return model(batch, lengths)
+        known = known or [self._adapt([wave], True) for wave in waves]
+        return speakers.scores(model, *model.frontend.unnormalized(batch, lengths), known)
 
-    def recognize(self, waves: Sequence[Tensor], nbest: int = 1, times: bool = True) -> list[list[Hypothesis]]:
-        scores, lengths = self.frame_scores(waves)
-        ranked = self.search(nbest)(scores, lengths)
-        if times:
+    def _adapt(self, waves: Sequence[Tensor], transform: bool) -> Speaker:
+        return speakers.adapt(self.model.eval(), waves, self._recognised_graphs if transform else None)
+
+    def _recognised_graphs(self, scores: Tensor, lengths: Tensor) -> "Graph":
+        from asrkit.graphs import hmm
+
+        network = hmm.phone_network if gives_phones(self.settings, self.language) else hmm.word_network
+        found = [network(best.text.split(), self.language) for best, *_ in self.search()(scores, lengths)]
+        return self.model.head.graphs(found)
+
+    def _decode(self, batch: Scored, nbest: int, times: bool) -> list[list[Hypothesis]]:
+        ranked = self.search(nbest)(batch.scores, batch.lengths)
+        if times and self.settings.name in CTC_SEARCHES:
             from asrkit.decoding.times import add_times
 
-            seconds = [len(wave) / self.model.sample_rate for wave in waves]
             for rank in range(max(map(len, ranked))):
                 hypotheses = [found[min(rank, len(found) - 1)] for found in ranked]
-                add_times(hypotheses, scores, lengths, seconds, self.language.tokenizer, self.model.clock)
+                add_times(hypotheses, *batch[1:], self.language.tokenizer, self.model.clock)
         return ranked
 
     def search(self, nbest: int = 1) -> Search:
         if nbest not in self._searches:
-            self._searches[nbest] = build_search(self.settings, self.language, nbest)
+            self._searches[nbest] = build_search(self.settings, self.language, self.model, nbest)
         return self._searches[nbest]
 
     def _wave(self, audio: Audio, sample_rate: int | None) -> Tensor:

@@ -19,8 +19,10 @@ seed: 0
 run_dir: null  # a new folder under runs/
 resume: false
 lm: null  # an ARPA file; by default one is estimated from the training text
-lexicon: null  # a file, or cmudict
+lexicon: null  # a file, cmudict, or letters
 metric: null  # wer or cer; by default cer only for scripts without spaces
+epoch_scale: 1.0  # multiplies data.epochs
+encoder: null
 warmup: 0.1  # the share of all steps in which the learning rate rises
 
 text:
@@ -48,7 +50,38 @@ augment:
   freq_width: 0.2
   time_masks: 1.0
   time_width: 0.15
+  freq_warp: 0.04
+  colour: 0.25
   non_speech: 0.02
+
+gmm:
+  states: 3  # for each phone
+  viterbi: false  # count only the best path
+  weighting: pooled  # or mean, or inverse_likelihood
+  variance_floor: 0.01  # as a share of the first variances
+  frames_per_gaussian: 100
+  mono:
+    iterations: 24
+    mixtures: 16
+  tri:
+    iterations: 20
+    mixtures: 8
+    tied_states: 2500  # at most
+    frames_per_state: 150  # at least
+    context: 4  # frames spliced on each side
+    dim: 40
+    adapt: true  # speaker-adaptive training with fMLLR
+  frontend:  # of the GMMs that a hybrid starts from
+    _target_: asrkit.frontends.MFCC
+    energy: false
+    deltas: 2
+    normalize: speaker
+
+hybrid:
+  start: gmm  # or labels (the corpus's phone times), or flat (full-sum training from nothing)
+  gmm: null  # a trained HMM system to use in place of the GMM stages
+  realign: [0.5]  # when the network aligns the corpus again, as shares of the epochs
+  label_smoothing: 0.1
 
 hydra:
   output_subdir: null

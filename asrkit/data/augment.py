@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from asrkit.data.audio import resample
@@ -20,6 +21,8 @@ class Augmentation:
         speeds: each utterance is played at one of these, rounded to a hundredth.
         freq_masks, freq_width: how many bands are hidden, and their greatest share of the features.
         time_masks, time_width: how many stretches are hidden in a second, and their greatest length in seconds.
+        freq_warp: the greatest share of a spectrum's width by which each part of it slides up or down.
+        colour: the deviation of a smooth curve that is added to every frame, as another microphone would.
         non_speech: how many clips of silence or noise are added with an empty transcript, as a share of the corpus.
     """
 
@@ -28,11 +31,24 @@ class Augmentation:
     freq_width: float = 0.2
     time_masks: float = 0.0
     time_width: float = 0.1
+    freq_warp: float = 0.0
+    colour: float = 0.0
     non_speech: float = 0.0
 
     def __post_init__(self) -> None:
         if not self.speeds or not all(0.5 <= speed <= 2 for speed in self.speeds):
             raise ValueError(f"augment.speeds must list factors from 0.5 to 2, not {self.speeds}.")
+
+    def reshape(self, x: Tensor, draws: Tensor) -> Tensor:
+        """Warp and colour normalised (B, T, D) spectra by smooth curves through (B, 2, KNOTS) uniform numbers."""
+        size = x.shape[2]
+        slide, colour = F.interpolate(2 * draws - 1, size, mode="linear", align_corners=True).unbind(1)
+        bins = torch.arange(size, device=x.device)
+        sources = (bins + self.freq_warp * size * slide).clamp(0, size - 1)
+        with torch.autocast(x.device.type, enabled=False):
+            return torch.baddbmm(
+                self.colour * 3**0.5 * colour[:, None], x, (1 - (bins[:, None] - sources[:, None]).abs()).relu()
+            )
 
     def mask(self, x: Tensor, lengths: Tensor, draws: Tensor, step: float) -> Tensor:
         """Zero bands and stretches of normalised (B, T, D) features, `step` seconds apart.

@@ -1,12 +1,17 @@
 """Batches of similar length within a budget of seconds."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from asrkit.data.audio import audio_seconds, read_audio
+from asrkit.records import Utterance
+
+SORTED_AT_ONCE = 512  # Utterances. More would pad a little less, and hold back the first result for longer.
 SPREAD = 1.15  # The longest utterance of a bucket over the shortest, where there are enough of them.
 BATCHES_A_BUCKET = 3  # A bucket with fewer would give nearly the same batches in each epoch.
 
@@ -42,6 +47,42 @@ class Buckets:
         rng = np.random.default_rng([seed, epoch])
         batches = [part for group, count in self._buckets for part in np.array_split(rng.permutation(group), count)]
         return [batches[index].tolist() for index in rng.permutation(len(batches))]
+
+
+def read_batches(
+    utterances: Sequence[Utterance], sample_rate: int, budget: float, errors: dict[int, Any]
+) -> Iterator[tuple[list[int], list[Tensor]]]:
+    """Indices and waves in batches of similar length. Utterances that cannot be read go into `errors` by index."""
+    for first in range(0, len(utterances), SORTED_AT_ONCE):
+        seconds = {}
+        for index, u in enumerate(utterances[first : first + SORTED_AT_ONCE], first):
+            try:
+                seconds[index] = u.duration or audio_seconds(u.audio, u.start, u.end)
+            except (OSError, ValueError) as error:
+                errors[index] = error
+        readable = list(seconds)
+        for batch in by_length(list(seconds.values()), budget):
+            waves = {}
+            for index in (readable[position] for position in batch):
+                u = utterances[index]
+                try:
+                    waves[index] = read_audio(u.audio, sample_rate, u.start, u.end)
+                except (OSError, ValueError) as error:
+                    errors[index] = error
+            if waves:
+                yield list(waves), list(waves.values())
+
+
+def read_some(utterances: Sequence[Utterance], sample_rate: int, seconds: float) -> list[Tensor]:
+    """The waves of the first readable utterances that together last about this long."""
+    waves = []
+    for utterance in utterances:
+        for _, (wave,) in read_batches([utterance], sample_rate, seconds, {}):
+            waves.append(wave)
+            seconds -= len(wave) / sample_rate
+        if seconds <= 0:
+            break
+    return waves
 
 
 def pad(rows: Sequence[Tensor], multiple: int = 1) -> tuple[Tensor, Tensor]:

@@ -90,7 +90,8 @@ class BeamSearch:
             shared = len({word for word, _, _ in entries} & ids.keys())
             if shared <= len(lexicon) / 20:
                 vocabulary.check_overlap(word_lm.name, shared, ids, f"are in {lexicon.name}")
-        self._tree, self._words = vocabulary.build_tree(entries, word_lm, ids)
+        self._tree, entries = vocabulary.build_tree(entries, word_lm, ids)
+        self._words = [word for word, _, _ in entries]
         model = lm or NgramLM.uniform([])
         unknown = vocabulary.unknown_score(word_lm) if word_lm else 0.0
         tracks_words = lexicon is not None or word_lm is not None or (marked and lm is None and self.bonus != 0)

@@ -64,8 +64,8 @@ def pronounced(lexicon: Lexicon, phones: Sequence[str]) -> list[Entry]:
     return [(word, [ids[p] for p in said], math.log(chance)) for word, said, chance in lexicon.in_phones(ids).entries()]
 
 
-def build_tree(entries: Sequence[Entry], lm: NgramLM | None, ids: dict[str, int]) -> tuple[Tree, list[str]]:
-    """The tree of `(word, letters, log prior)` entries, and the word of each of its entries.
+def build_tree(entries: Sequence[Entry], lm: NgramLM | None, ids: dict[str, int]) -> tuple[Tree, list[Entry]]:
+    """The tree of `(word, letters, log prior)` entries, and the entries in its order.
 
     Args:
         lm, ids: a model over words if there is one, and the result of `lm_words` for it.
@@ -77,7 +77,8 @@ def build_tree(entries: Sequence[Entry], lm: NgramLM | None, ids: dict[str, int]
     parents = np.array([nodes[prefix[:-1]] for prefix in prefixes])
     ends = np.array([nodes[spelling] for spelling in spellings], np.int64)
     ranked = np.argsort(ends, kind="stable")
-    words, ends = [entries[index][0] for index in ranked], ends[ranked]
+    entries, ends = [entries[index] for index in ranked], ends[ranked]
+    words = [word for word, _, _ in entries]
     known, offsets, ahead = np.zeros(len(words), np.int32), np.zeros(len(words)), np.zeros(len(nodes))
     if lm is not None:
         known[:] = [ids.get(word, lm.unknown) for word in words]
@@ -91,5 +92,5 @@ def build_tree(entries: Sequence[Entry], lm: NgramLM | None, ids: dict[str, int]
     every = np.arange(len(nodes) + 1)
     first, first_entry = (1 + np.searchsorted(parents[1:], every)), np.searchsorted(ends, every)
     letters = np.array([ord(prefix[-1]) if prefix else 0 for prefix in prefixes], np.int32)
-    priors = np.array([entries[index][2] for index in ranked], float)
-    return Tree(first.astype(np.int32), letters, ahead, first_entry.astype(np.int32), known, offsets, priors), words
+    priors = np.array([prior for _, _, prior in entries], float)
+    return Tree(first.astype(np.int32), letters, ahead, first_entry.astype(np.int32), known, offsets, priors), entries

@@ -2,5 +2,6 @@
 
 from asrkit.encoders.bilstm import BiLSTM
 from asrkit.encoders.conformer import Conformer
+from asrkit.encoders.projection import Projection
 
-__all__ = ["BiLSTM", "Conformer"]
+__all__ = ["BiLSTM", "Conformer", "Projection"]

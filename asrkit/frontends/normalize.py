@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from asrkit.frames import valid_mask, zero_padding
 
-KINDS = ("none", "mean", "utterance", "corpus")
+KINDS = ("none", "mean", "speaker", "utterance", "corpus")
 VARIANCE_FLOOR = 1e-4  # A constant feature stays near zero instead of having its rounding errors magnified.
 
 
@@ -16,7 +16,8 @@ class Normalizer(nn.Module):
 
     Args:
         kind: `utterance` uses each utterance's mean and variance, and `corpus` those of the training corpus.
-            `mean` uses the utterance's mean and the corpus's variance. Corpus statistics are 0 and 1 until `fit`.
+            `mean` uses the utterance's mean and the corpus's variance. So does `speaker`, unless it is given the mean
+            of each utterance's speaker. Corpus statistics are 0 and 1 until `fit`.
     """
 
     mean: Tensor
@@ -30,9 +31,11 @@ class Normalizer(nn.Module):
         self.register_buffer("mean", torch.zeros(dim))
         self.register_buffer("deviation", torch.ones(dim))
 
-    def forward(self, x: Tensor, lengths: Tensor) -> Tensor:
+    def forward(self, x: Tensor, lengths: Tensor, speaker_means: Tensor | None = None) -> Tensor:
         if self.kind == "none":
             return x
+        if self.kind == "speaker" and speaker_means is not None:
+            return zero_padding(x - speaker_means, lengths) / self.deviation
         x = self._centred(x, lengths)
         if self.kind == "utterance":
             return x * (_average(x.square(), lengths) + VARIANCE_FLOOR).rsqrt()
@@ -44,7 +47,7 @@ class Normalizer(nn.Module):
     @torch.no_grad()
     def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
         """Take the corpus statistics from unnormalised features. Kinds that need none do not read the batches."""
-        if self.kind not in ("mean", "corpus"):
+        if self.kind in ("none", "utterance"):
             return
         self.mean.zero_()
         moments = torch.zeros(3, len(self.mean), dtype=torch.float64)

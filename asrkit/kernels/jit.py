@@ -10,6 +10,7 @@ import numba
 # and release the interpreter lock. Only fused multiply-add is taken from fast-math: infinities must keep their meaning.
 _jit = partial(numba.njit, error_model="numpy", fastmath={"contract"})
 kernel: Callable[[Any], Any] = _jit(cache=True, nogil=True)
+summing: Callable[[Any], Any] = _jit(cache=True, nogil=True, fastmath={"contract", "reassoc"})  # For dot products.
 # The other three are called from kernels only. The last two may not allocate or return arrays. In exchange they count
 # no references, which would cost an atomic operation for each array argument and slice.
 _inner = partial(_jit, no_cpython_wrapper=True, no_cfunc_wrapper=True)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,8 +12,9 @@ from asrkit.graphs.sweeps import total_score
 from asrkit.model import Model
 from asrkit.recognizer import Recognizer
 from asrkit.records import Utterance
-from asrkit.training.gradient import fit_statistics, train_network
-from asrkit.training.language import new_language
+from asrkit.training.gradient import GradientTraining, fit_statistics, train_network
+from asrkit.training.language import ctc_language
+from asrkit.training.loading import Batch
 from asrkit.training.run import Run
 from asrkit.training.tuning import check_search
 
@@ -22,6 +22,7 @@ from asrkit.training.tuning import check_search
 class CTCObjective:
     def __init__(self, recognizer: Recognizer, utterances: Sequence[Utterance]) -> None:
         self.model, self.language, self.utterances = recognizer.model, recognizer.language, utterances
+        self.recognizer, self.metric = recognizer, recognizer.scorer.metric
 
     def labels(self, index: int) -> list[int]:
         return self.language.tokenizer.encode(self.language.target(self.utterances[index]))
@@ -48,24 +49,22 @@ class CTCObjective:
         counted = known & (totals != -torch.inf)
         return {"loss": -torch.where(counted, totals, 0).sum() / ((counts + 1) * counted).sum().clamp(min=1)}
 
+    def errors(self, encoded: Tensor, lengths: Tensor, batch: Batch) -> tuple[int, int]:
+        utterances = [self.utterances[index] for index in batch.indices.tolist()]
+        found = zip(utterances, self.recognizer.search()(self.model.head(encoded), lengths))
+        counts = self.recognizer.scorer.counts(
+            (self.recognizer.reference(u), best.text if u.duration else "") for u, (best,) in found
+        )
+        return counts[:, :3].sum(), counts[:, 3].sum()
+
 
 def train_ctc(run: Run, previous: Recognizer | None) -> Recognizer:
-    language, train = new_language(run)
+    language, train = ctc_language(run)
     parts = {role: run.config[role] for role in ("frontend", "encoder", "head")}
     parts["head"] = parts["head"] | {"output_dim": len(language.tokenizer.tokens)}
     recognizer = Recognizer(Model(parts), language)
-    samples = np.array([u.seconds for u in train]) * recognizer.model.sample_rate
-    frames = dict(zip(map(id, train), recognizer.model.output_lengths(torch.tensor(samples).round().long()).tolist()))
-
-    def check(u: Utterance) -> None:
-        if (needed := frames_needed(language.tokenizer.encode(language.target(u)))) > frames[id(u)]:
-            raise ValueError(
-                f"the transcript is too long: it needs {needed} frames, and {u.seconds:.2f} s gives {frames[id(u)]}"
-            )
-
-    train = run.usable(train, check)
+    train = run.fitting(train, recognizer.model, lambda u: frames_needed(language.tokenizer.encode(language.target(u))))
     check_search(run, recognizer)
     fit_statistics(recognizer, train)
-    return train_network(
-        run, "ctc", recognizer, CTCObjective(recognizer, train), CTCObjective(recognizer, run.corpus.dev)
-    )
+    objectives = (CTCObjective(recognizer, utterances) for utterances in (train, run.corpus.dev))
+    return train_network(run, GradientTraining(run, "ctc", recognizer, *objectives))

@@ -27,6 +27,7 @@ class Objective(Protocol):
     """What a list of utterances asks of a model. `targets` and `allows` are as in `Examples`."""
 
     utterances: Sequence[Utterance]
+    metric: str
 
     def targets(self, indices: list[int | None], speeds: list[float], samples: Tensor) -> Any: ...
 
@@ -34,6 +35,9 @@ class Objective(Protocol):
 
     def loss(self, encoded: Tensor, lengths: Tensor, targets: Any) -> dict[str, Tensor]:
         """`loss`, and any other figure to log."""
+
+    def errors(self, encoded: Tensor, lengths: Tensor, batch: Batch) -> tuple[int, int]:
+        """The errors that `metric` counts, and what they are out of."""
 
 
 class GradientTraining(Stage):
@@ -43,12 +47,13 @@ class GradientTraining(Stage):
         super().__init__(recognizer, name)
         self.run, self.objective, self.dev = run, train, dev
         self.augmentation = Augmentation(**run.config["augment"])
-        self.best = math.inf
-        self._counts: list[np.ndarray] = []
+        self.best, self.judged = math.inf, -1
+        self._counts: list[tuple[int, int]] = []
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         self._reseed(batch_index)
         features, lengths = self.model.frontend(batch.waves, batch.lengths)
+        features = self.augmentation.reshape(features, batch.draws[:, 0, -4:].transpose(1, 2))
         features = self.augmentation.mask(features, lengths, batch.draws, self.model.frontend.clock.step)
         figures = self.objective.loss(*self.model.encode(features, lengths), batch.targets)
         self._log("train", figures, len(lengths))
@@ -72,17 +77,12 @@ class GradientTraining(Stage):
         with torch.autocast(self.device.type, enabled=False):  # As `asrkit evaluate` will run it.
             encoded, lengths = self.model.encode(*self.model.frontend(batch.waves, batch.lengths))
             self._log("dev", self.dev.loss(encoded, lengths, batch.targets), len(lengths))
-            ranked = self.recognizer.search()(self.model.head(encoded), lengths)
-        utterances = [self.dev.utterances[index] for index in batch.indices.tolist()]
-        pairs = [
-            (self.recognizer.reference(u), best.text if u.duration else "") for u, (best,) in zip(utterances, ranked)
-        ]
-        self._counts.append(self.recognizer.scorer.counts(pairs).sum(0))
+            self._counts.append(self.dev.errors(encoded, lengths, batch))
 
     def on_validation_epoch_end(self) -> None:
-        *errors, tokens = np.sum(self.gathered(self._counts), 0)
-        rate, self._counts = 100 * sum(errors) / max(tokens, 1), []
-        self.log(f"dev_{self.recognizer.scorer.metric}", rate, prog_bar=True)
+        errors, total = np.sum(self.gathered(self._counts), 0)
+        rate, self._counts, self.judged = 100 * errors / max(total, 1), [], self.global_step
+        self.log(f"dev_{self.dev.metric}", rate, prog_bar=True)
         if self.trainer.sanity_checking:
             return
         self.check_weights()
@@ -131,11 +131,9 @@ class GradientTraining(Stage):
         warm = max(1, self.run.config["warmup"] * total)
 
         def factor(step: int) -> float:
-            return (
-                (step + 1) / warm
-                if step + 1 < warm
-                else (1 + math.cos(math.pi * max(0, step - warm) / max(1, total - warm))) / 2
-            )
+            if step + 1 < warm:
+                return (step + 1) / warm
+            return (1 + math.cos(math.pi * max(0, step - warm) / max(1, total - warm))) / 2
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
@@ -150,29 +148,17 @@ def fit_statistics(recognizer: Recognizer, utterances: Sequence[Utterance]) -> N
         frontend.normalizer.fit(frontend.unnormalized(batch.waves, batch.lengths) for batch in batches)
 
 
-def train_network(run: Run, name: str, recognizer: Recognizer, train: Objective, dev: Objective) -> Recognizer:
-    config, rate = run.config, recognizer.model.sample_rate
-    options = dict(config["trainer"])
-    if options["max_epochs"] is None and options.get("max_steps", -1) < 0:
-        hours = sum(u.seconds for u in train.utterances) / 3600
-        options["max_epochs"] = round(min(150, max(20, 80 / math.sqrt(hours))))
-    trainer = new_trainer(run, name, options)
-    module, workers = GradientTraining(run, name, recognizer, train, dev), worker_count(run, trainer)
+def train_network(run: Run, module: GradientTraining) -> Recognizer:
+    config, train, dev, rate = run.config, module.objective, module.dev, module.model.sample_rate
+    hours = sum(u.seconds for u in train.utterances) / 3600
+    epochs = config["data"]["epochs"] or min(150, max(20, 80 / math.sqrt(hours)))
+    trainer = new_trainer(run, module.name, max(1, round(epochs * config["epoch_scale"])))
+    workers, size = worker_count(run, trainer), sum(weight.numel() for weight in module.parameters())
+    log.info(f"{module.name}: {size / 1e6:.2f} M weights, on {trainer.strategy.root_device} in {trainer.precision}")
     examples = Examples(train.utterances, rate, train.targets, train.allows, module.augmentation, config["seed"])
-    size = sum(weight.numel() for weight in recognizer.model.parameters())
-    log.info(f"{name}: {size / 1e6:.2f} M weights, on {trainer.strategy.root_device} in {trainer.precision}")
     batches = Shuffled(examples, trainer, workers, config["data"]["batch_seconds"])
-    fit(
-        run,
-        trainer,
-        module,
-        batches,
-        Once(Examples(dev.utterances, rate, dev.targets), trainer, workers, BATCH_SECONDS),
-    )
-    if (trainer.num_val_batches and trainer.global_step % len(batches)) or trainer.current_epoch % (
-        trainer.check_val_every_n_epoch or 1
-    ):
-        trainer.validate(
-            module, trainer.val_dataloaders, verbose=False
-        )  # The last steps came after the last look at dev.
-    return load(run.folder, "cpu") if module.best < math.inf else recognizer
+    dev_batches = Once(Examples(dev.utterances, rate, dev.targets), trainer, workers, BATCH_SECONDS)
+    fit(run, trainer, module, batches, dev_batches)
+    if module.judged != trainer.global_step and trainer.limit_val_batches:  # Steps came after the last look at dev.
+        trainer.validate(module, dev_batches, verbose=False)
+    return load(run.folder, "cpu") if module.best < math.inf and run.is_main else module.recognizer

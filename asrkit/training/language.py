@@ -1,11 +1,20 @@
 """Choosing a new model's text side from its config and corpus."""
 
+from collections import Counter
+
+from asrkit.files import some
+from asrkit.graphs.hmm import GARBAGE_NAME, SILENCE_NAME
 from asrkit.records import Utterance
 from asrkit.text.language import Language
 from asrkit.text.lexicon import Lexicon
+from asrkit.text.ngram import NgramLM
 from asrkit.text.normalize import TextNormalizer, is_unspaced
 from asrkit.text.tokenizers import Tokenizer
 from asrkit.training.run import Run
+
+SILENCE_LABELS = ("h#", "sil", "SIL", "<sil>", "<SIL>", "pau", "sp")
+MOST_PHONES = 400  # The table of tied states grows with the cube.
+SMALL_LEXICON = 20_000
 
 
 def token_kind(run: Run) -> str:
@@ -16,25 +25,81 @@ def token_kind(run: Run) -> str:
     return "phone" if run.corpus.timit_labels or only_phones else "char"
 
 
-def new_language(run: Run) -> tuple[Language, list[Utterance]]:
-    """The text side, and the training utterances whose transcripts it can use."""
-    config, train, kind = run.config, run.corpus.train, token_kind(run)
+def _text_side(run: Run, kind: str) -> Language:
+    """All but the tokens."""
+    config, train = run.config, run.corpus.train
     language = Language(Tokenizer(kind if kind == "phone" else "char", []), TextNormalizer(**config["text"]))
-    unspaced = is_unspaced(" ".join(u.text for u in train[:1000]))
-    language.metric = config["metric"] or ("cer" if unspaced else "wer")
+    language.metric = config["metric"] or ("cer" if is_unspaced(" ".join(u.text for u in train[:1000])) else "wer")
     if kind == "phone" and run.corpus.timit_labels:
         language.timit_set = config["data"]["timit_set"]
     source = config["lexicon"]
     if not source and kind == "phone":
         source = run.corpus.lexicon or (None if all(u.phones for u in train) else "cmudict")
+    if source == "letters":
+        words = {word for u in train for word in language.normalizer(u.text).split()}
+        source = {word: [list(word)] for word in sorted(words)}
     if source:
         language.lexicon = Lexicon.of(source).normalized(language.normalizer)
+    return language
+
+
+def ctc_language(run: Run) -> tuple[Language, list[Utterance]]:
+    """The text side, and the training utterances whose transcripts it can use."""
+    language = _text_side(run, kind := token_kind(run))
 
     def check(utterance: Utterance) -> None:
         if not language.target(utterance):
             raise ValueError("the transcript is empty")
 
-    train = run.usable(train, check)
-    options = {key: value for key, value in config["tokenizer"].items() if key != "kind"}
+    train = run.usable(run.corpus.train, check)
+    options = {key: value for key, value in run.config["tokenizer"].items() if key != "kind"}
     language.tokenizer = Tokenizer.train(kind, [language.target(u) for u in train], **options)
     return language, train
+
+
+def hmm_language(run: Run) -> tuple[Language, bool]:
+    """The text side with its language model, and whether the system gives words rather than phones."""
+    if (kind := token_kind(run)) not in ("char", "phone"):
+        raise ValueError(f"HMMs model phones, not tokenizer={kind}. For letters as phones, set lexicon=letters.")
+    language, train = _text_side(run, "phone"), run.corpus.train
+    lexicon = language.lexicon
+    labels = {phone for u in train if u.phones for phone in language.phones(u)}
+    if lexicon is not None and labels and all(u.phones for u in train):
+        lexicon = language.lexicon = lexicon.in_phones(labels)
+    elif lexicon is not None:
+        _check_coverage(run, language, lexicon)
+    silence = next((name for name in SILENCE_LABELS if name in labels), SILENCE_NAME)
+    phones = (labels | (lexicon.phones if lexicon else set())) - {silence, GARBAGE_NAME}
+    if len(phones) > MOST_PHONES:
+        raise ValueError(f"There are {len(phones)} different phones, and an HMM system takes at most {MOST_PHONES}.")
+    language.tokenizer = Tokenizer("phone", [GARBAGE_NAME, silence, *sorted(phones)])
+    gives_words = lexicon is not None and (
+        kind != "phone" or bool(run.config["lexicon"] and run.config["tokenizer"]["kind"] == "auto")
+    )
+    if run.given_lm:
+        language.lm = run.given_lm
+    elif lexicon is not None and gives_words:
+        # A general dictionary's other words would swamp the few that training has shown.
+        extra = lexicon if len(lexicon) <= SMALL_LEXICON else ()
+        language.lm = NgramLM.estimate(
+            (language.normalizer(u.text) for u in train), run.config["decoder"]["lm_order"], extra
+        )
+    else:
+        order, known = run.config["decoder"]["token_lm_order"] or 2, language.tokenizer.ids
+        language.lm = NgramLM.estimate(
+            ([p for p in language.phones(u) if p in known] for u in train), order, sorted(phones)
+        )
+    return language, gives_words
+
+
+def _check_coverage(run: Run, language: Language, lexicon: Lexicon) -> None:
+    if not lexicon.phones:
+        raise ValueError(f"{lexicon.name} gives no phones. For letters as phones, set lexicon=letters.")
+    counts = Counter(word for u in run.corpus.train if not u.phones for word in language.normalizer(u.text).split())
+    unknown = {word: count for word, count in counts.most_common() if word not in lexicon}
+    if 2 * sum(unknown.values()) > counts.total():
+        raise ValueError(
+            f"{lexicon.name} lacks most words of the training text ({some(unknown)}). Set lexicon=FILE or lexicon=letters."
+        )
+    summary = f"{len(unknown)} words are not in {lexicon.name}, and are trained as garbage"
+    run.report(summary, [f"{word} ({count})" for word, count in unknown.items()])

@@ -42,7 +42,9 @@ class Muon(torch.optim.AdamW):
                 self.state[weight].update(momentum=torch.zeros_like(weight), step=weight.new_zeros(()))
             gradient, weight.grad = weight.grad, None  # AdamW skips weights without a gradient.
             assert gradient is not None
-            directions.append(gradient.lerp(self.state[weight]["momentum"].lerp_(gradient, 1 - self.momentum), self.momentum))
+            directions.append(
+                gradient.lerp(self.state[weight]["momentum"].lerp_(gradient, 1 - self.momentum), self.momentum)
+            )
         for weight, step in zip(weights, _orthogonalised(torch.stack(directions))):
             weight.mul_(1 - lr * weight_decay).sub_(step, alpha=0.2 * lr * max(weight.shape) ** 0.5)
 

@@ -2,6 +2,9 @@
 
 import itertools
 import logging
+import os
+import sys
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -9,12 +12,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
+from lightning.pytorch.utilities import rank_zero_only
 
 from asrkit.console import track
 from asrkit.data.audio import audio_seconds
 from asrkit.data.corpora import SPLITS, Corpus, load_corpus
 from asrkit.files import some, write_text
+from asrkit.model import Model
 from asrkit.records import Utterance
 from asrkit.text.ngram import NgramLM
 
@@ -49,6 +55,10 @@ class Run:
         sizes = [(s, len(us), sum(u.seconds for u in us) / 60) for s in SPLITS if (us := getattr(run.corpus, s))]
         log.info("; ".join(f"{split}: {count:,} utterances, {minutes:.1f} min" for split, count, minutes in sizes))
         return run
+
+    @property
+    def is_main(self) -> bool:
+        return rank_zero_only.rank == 0
 
     @cached_property
     def given_lm(self) -> NgramLM | None:
@@ -87,6 +97,32 @@ class Run:
         if not kept:
             raise ValueError("No training utterance is usable.")
         return kept
+
+    def fitting(
+        self, utterances: Sequence[Utterance], model: Model, needed: Callable[[Utterance], int]
+    ) -> list[Utterance]:
+        """The training utterances that give the model at least the frames that their transcripts need."""
+        samples = torch.tensor([round(u.seconds * model.sample_rate) for u in utterances])
+        frames = dict(zip((u.id for u in utterances), model.output_lengths(samples).tolist()))
+
+        def check(u: Utterance) -> None:
+            if (least := needed(u)) > frames[u.id]:
+                raise ValueError(
+                    f"the transcript is too long: it needs {least} frames, and {u.seconds:.2f} s gives {frames[u.id]}"
+                )
+
+        return self.usable(utterances, check)
+
+    def once(self, path: Path, make: Callable[[Path], Any]) -> Path:
+        """Have the main process write a file, unless an earlier attempt did, while any others wait for it."""
+        parent = os.getppid()
+        if self.is_main and not path.exists():
+            make(path)
+        while not path.exists():
+            if os.getppid() != parent:
+                sys.exit(1)
+            time.sleep(0.2)
+        return path
 
     def report(self, summary: str, details: Sequence[str]) -> None:
         """Warn once, and keep the whole list in the run's problems.txt."""

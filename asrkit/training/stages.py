@@ -10,12 +10,15 @@ from typing import Any
 import torch
 
 from asrkit.console import track
+from asrkit.decoding.search import CTC_SEARCHES, check_name
 from asrkit.evaluation import evaluate
 from asrkit.files import suggest, write_text
 from asrkit.recognizer import Recognizer, load
 from asrkit.scoring.errors import describe
 from asrkit.training.configs import import_components
 from asrkit.training.ctc import train_ctc
+from asrkit.training.gmm import train_monophones, train_triphones
+from asrkit.training.hybrid import train_hybrid
 from asrkit.training.run import Run, claim_folder, save_config
 from asrkit.training.trainer import check_options
 from asrkit.training.tuning import tune_search
@@ -23,7 +26,13 @@ from asrkit.training.tuning import tune_search
 log = logging.getLogger(__name__)
 
 RUN_FORMAT = 1
-STAGES: dict[str, Callable[[Run, Any], Recognizer]] = {"ctc": train_ctc, "tune": tune_search}
+STAGES: dict[str, Callable[[Run, Any], Recognizer]] = {
+    "ctc": train_ctc,
+    "gmm_mono": train_monophones,
+    "gmm_tri": train_triphones,
+    "hybrid": train_hybrid,
+    "tune": tune_search,
+}
 
 
 def train(config: dict[str, Any], job: int | None = None) -> None:
@@ -33,6 +42,10 @@ def train(config: dict[str, Any], job: int | None = None) -> None:
     for name in config["stages"]:
         if name not in STAGES:
             raise ValueError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
+    if "hybrid" in config["stages"] and (config["hybrid"]["gmm"] or config["hybrid"]["start"] != "gmm"):
+        config["stages"] = [name for name in config["stages"] if not name.startswith("gmm")]
+    if config["decoder"]["name"]:
+        check_name(config["decoder"]["name"], "ctc" not in config["stages"])
     check_options(config["trainer"])
     import_components(config)
     run = Run.prepare(config, claim_folder(config))
@@ -51,7 +64,9 @@ def train(config: dict[str, Any], job: int | None = None) -> None:
 
 def _score(run: Run, recognizer: Recognizer, started: float) -> None:
     results: dict[str, Any] = {"format": RUN_FORMAT}
-    searches = {"_greedy": recognizer.using(search="greedy"), "": recognizer}
+    searches = {"": recognizer}
+    if recognizer.settings.name in CTC_SEARCHES:
+        searches = {"_greedy": recognizer.using(search="greedy")} | searches
     for split in ("dev", "test"):
         if not (utterances := getattr(run.corpus, split)):
             continue

@@ -26,6 +26,7 @@ from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
 
+HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
 SAVE_EVERY = 300  # Seconds, within an epoch.
 _NOISE = (
     ".*(LeafSpec|does not have many workers|logging interval|dataloader is not resumable|resuming from a checkpoint"
@@ -36,9 +37,15 @@ _NOISE = (
 class Stage(LightningModule):
     """A module that trains a recogniser's model. Its checkpoints load with `asrkit.load` too."""
 
+    saves_mid_epoch = True
+
     def __init__(self, recognizer: Recognizer, name: str) -> None:
         super().__init__()
         self.recognizer, self.model, self.name = recognizer, recognizer.model, name
+
+    @property
+    def total_steps(self) -> float:
+        return self.trainer.estimated_stepping_batches
 
     def on_save_checkpoint(self, contents: dict[str, Any]) -> None:
         contents.update(self.recognizer.state(), stage=self.name)
@@ -77,7 +84,8 @@ class _Saver(Callback):
             self.on_train_epoch_end(trainer, module)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        trainer.save_checkpoint(self.folder / "last.ckpt")
+        if trainer.is_last_batch or module.saves_mid_epoch:
+            trainer.save_checkpoint(self.folder / "last.ckpt")
         self.saved = time.monotonic()
         if self.signal:
             if not (self.folder / "model.ckpt").exists():
@@ -97,7 +105,7 @@ class _Progress(Callback):
         self.bar = Progress(console=Console(stderr=True), transient=True, disable=not (bar and sys.stderr.isatty()))
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        total, done = trainer.estimated_stepping_batches, trainer.global_step
+        total, done = module.total_steps, trainer.global_step
         self.task = self.bar.add_task(module.name, total=total, completed=done)
         if trainer.is_global_zero and not self.bar.disable:
             self.bar.start()
@@ -135,14 +143,23 @@ def has_fast_bf16(accelerator: str) -> bool:
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
-def new_trainer(run: Run, name: str, options: dict[str, Any]) -> Trainer:
-    """`options` are Trainer's own. Those with a `_target_`, such as callbacks, are built as Hydra builds them."""
+def new_trainer(run: Run, name: str, epochs: int, **fixed: Any) -> Trainer:
+    """The last training stage gets all of the config's trainer options, and the others those that choose hardware.
+
+    Args:
+        epochs: unless the options say how long to train.
+        fixed: options that the stage cannot work without.
+    """
     from hydra.utils import instantiate
 
     for library in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", _NOISE)
-    options = instantiate(options, _convert_="all")
+    is_last = name == [stage for stage in run.config["stages"] if stage != "tune"][-1]
+    options = {key: value for key, value in run.config["trainer"].items() if is_last or key in HARDWARE}
+    options = instantiate(options, _convert_="all") | fixed
+    if options.get("max_epochs") is None:
+        options["max_epochs"] = epochs if options.get("max_steps", -1) < 0 else -1
     if options.get("precision") == "auto":
         options["precision"] = "bf16-mixed" if has_fast_bf16(options["accelerator"]) else "32-true"
     folder = run.folder / name

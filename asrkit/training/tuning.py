@@ -1,14 +1,14 @@
-"""The stage that chooses a CTC model's search, language model weight and bonus on dev."""
+"""The stage that chooses the search, language model weight and bonus on dev."""
 
 import json
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from asrkit.decoding.search import Settings
+from asrkit.decoding.search import HMM_SEARCHES
 from asrkit.decoding.vocabulary import is_over_tokens
 from asrkit.files import write_text
 from asrkit.recognizer import Recognizer
@@ -20,13 +20,10 @@ log = logging.getLogger(__name__)
 
 WEIGHTS = (0.1, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3)
 BONUSES = (-1.0, 0.0, 1.0, 2.0, 3.5, 5.0)
+WEIGHT_FACTORS = (0.5, 0.65, 0.8, 1.0, 1.25, 1.55, 2.0)  # For HMMs, around the weights that made the lattices.
+BONUS_STEPS = (-2.0, -1.0, 0.0, 1.0, 2.0)
 TOKEN_ORDERS = {"char": 6, "phone": 3, "unigram": 4, "bpe": 4}
 TUNING_SECONDS = 3600  # Of dev audio, whose scores are held in memory.
-
-
-def tuning_set(run: Run) -> list[Utterance]:
-    dev = run.corpus.dev
-    return dev[:: 1 + int(sum(u.seconds for u in dev) // TUNING_SECONDS)]
 
 
 def best_weights(
@@ -46,7 +43,6 @@ def _with_given(run: Run, recognizer: Recognizer) -> Recognizer:
 
 def check_search(run: Run, recognizer: Recognizer) -> None:
     """A language model or lexicon that does not fit should stop a run before it trains, not after."""
-    Settings(run.config["decoder"]["name"] or "greedy")
     _with_given(run, recognizer).search()
 
 
@@ -71,17 +67,29 @@ def _candidates(run: Run, recognizer: Recognizer) -> Iterator[tuple[str, Recogni
         yield name, Recognizer(base.model, replace(language, lm=lm), replace(base.settings, closed=is_closed))
 
 
-def tune_search(run: Run, recognizer: Recognizer) -> Recognizer:
-    options, dev = run.config["decoder"], tuning_set(run)
-    batches = [
-        ([dev[i] for i in indices], recognizer.frame_scores(waves))
-        for indices, waves in recognizer.read_batches(dev, {})
-    ]
-    trials: list[dict[str, Any]] = []
+def _grid(run: Run, weights: Sequence[float], bonuses: Sequence[float]) -> list[Sequence[float]]:
+    """A value that the config fixes is not tuned."""
+    fixed = run.config["decoder"]["lm_weight"], run.config["decoder"]["bonus"]
+    return [values if value is None else [value] for value, values in zip(fixed, (weights, bonuses))]
+
+
+def _errors(system: Recognizer, found: Iterable[tuple[Utterance, str]]) -> int:
+    return int(system.scorer.counts((system.reference(u), text) for u, text in found)[:, :3].sum())
+
+
+def _note(trials: list[dict[str, Any]], search: str, errors: int, **weights: float) -> None:
+    trials.append({"search": search, **weights, "errors": errors})
+    log.info(
+        f"tune: {', '.join([search, *(f'{key} {value:g}' for key, value in weights.items())])}: {errors} dev errors"
+    )
+
+
+def _tune_ctc(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: list[dict[str, Any]]) -> Recognizer:
+    batches = list(recognizer.scored(dev, {}))
 
     def errors(system: Recognizer) -> int:
-        found = ((u, best) for part, scores in batches for u, (best,) in zip(part, system.search()(*scores)))
-        return int(system.scorer.counts((system.reference(u), best.text) for u, best in found)[:, :3].sum())
+        found = (pair for batch in batches for pair in zip(batch.indices, system.search()(batch.scores, batch.lengths)))
+        return _errors(system, ((dev[index], best.text) for index, (best,) in found))
 
     def tuned(name: str, system: Recognizer) -> tuple[int, Recognizer]:
         def at(weight: float, bonus: float) -> int:
@@ -89,20 +97,47 @@ def tune_search(run: Run, recognizer: Recognizer) -> Recognizer:
             search.lm_weight, search.bonus = weight, bonus
             return errors(system)
 
-        grid = (
-            [options[k]] if options[k] is not None else values
-            for k, values in (("lm_weight", WEIGHTS), ("bonus", BONUSES))
-        )
-        weight, bonus, count = best_weights(at, *grid)
-        trials.append({"search": name, "lm_weight": weight, "bonus": bonus, "errors": count})
-        log.info(f"tune: {name}, weight {weight:g}, bonus {bonus:g}: {count} dev errors")
+        weight, bonus, count = best_weights(at, *_grid(run, WEIGHTS, BONUSES))
+        _note(trials, name, count, lm_weight=weight, bonus=bonus)
         return count, system.using(lm_weight=weight, bonus=bonus)
 
     count, best = min((tuned(*candidate) for candidate in _candidates(run, recognizer)), key=lambda result: result[0])
-    name = options["name"]
-    if name is None and not (run.config["lexicon"] or best.scorer != recognizer.scorer):
-        trials.append({"search": "greedy", "errors": errors(recognizer.using(search="greedy"))})
-        log.info(f"tune: best path: {trials[-1]['errors']} dev errors")
+    name = run.config["decoder"]["name"]
+    if name is None and not run.config["lexicon"] and best.scorer == recognizer.scorer:
+        _note(trials, "greedy", errors(recognizer.using(search="greedy")))
         name = "greedy" if trials[-1]["errors"] <= count else "beam"
-    write_text(run.folder / "tune" / "trials.json", json.dumps(trials, indent=2) + "\n")
     return best.using(search=name)  # The language model stays even if best path wins, for `--search beam`.
+
+
+def _tune_hmm(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: list[dict[str, Any]]) -> Recognizer:
+    """Decode once and rescore the lattices. They hold only what was near the first weights, so a far move repeats."""
+    recognizer = recognizer.using(**{key: run.config["decoder"][key] for key in ("beam", "lm_weight", "bonus")})
+    for _ in range(2):
+        search: Any = recognizer.search()
+        lattices = [
+            pair
+            for batch in recognizer.scored(dev, {})
+            for pair in zip(batch.indices, search.lattices(batch.scores, batch.lengths))
+        ]
+
+        def at(
+            weight: float, bonus: float, search: Any = search, lattices: Any = lattices, system: Any = recognizer
+        ) -> int:
+            return _errors(system, ((dev[i], search.best_text(lattice, weight, bonus)) for i, lattice in lattices))
+
+        weights = [round(min(100, search.lm_weight * factor), 2) for factor in WEIGHT_FACTORS]
+        bonuses = [round(search.bonus + search.lm_weight * step, 2) for step in BONUS_STEPS]
+        weight, bonus, count = best_weights(at, *_grid(run, weights, bonuses))
+        _note(trials, "viterbi", count, lm_weight=weight, bonus=bonus)
+        recognizer = recognizer.using(lm_weight=weight, bonus=bonus)
+        if weight not in (weights[0], weights[-1]) and bonus not in (bonuses[0], bonuses[-1]):
+            break
+    return recognizer
+
+
+def tune_search(run: Run, recognizer: Recognizer) -> Recognizer:
+    dev, trials = run.corpus.dev, list[dict[str, Any]]()
+    tune = _tune_hmm if recognizer.settings.name in HMM_SEARCHES else _tune_ctc
+    recognizer = tune(run, recognizer, dev[:: 1 + int(sum(u.seconds for u in dev) // TUNING_SECONDS)], trials)
+    write_text(run.folder / "tune" / "trials.json", json.dumps(trials, indent=2) + "\n")
+    return recognizer

@@ -1,0 +1,1 @@
+"""Adapting to a speaker: the one place where results feed back into features."""

@@ -1,0 +1,140 @@
+"""The GMM stages: how monophones and tied triphones begin, before EM takes over."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from asrkit.decoding.search import Settings
+from asrkit.encoders import Projection
+from asrkit.frames import valid_mask
+from asrkit.graphs.hmm import monophones
+from asrkit.graphs.tying import tie_states
+from asrkit.heads import HMM
+from asrkit.heads.gaussians import expanded
+from asrkit.model import Model
+from asrkit.recognizer import Recognizer, load
+from asrkit.training import alignments
+from asrkit.training.chunks import Chunks
+from asrkit.training.em import LEAST_FRAMES, train_em
+from asrkit.training.gradient import fit_statistics
+from asrkit.training.language import hmm_language
+from asrkit.training.run import Run
+
+log = logging.getLogger(__name__)
+
+LM_WEIGHTS = {True: 14.0, False: 6.0}  # Where tuning starts, for words and for phones.
+LEAST_VARIANCE = 1e-4
+
+
+def _model(frontend: dict[str, Any], encoder: dict[str, Any] | None, tying: np.ndarray, **head: Any) -> Model:
+    model = Model(
+        {"frontend": frontend, "encoder": encoder, "head": {"_target_": "asrkit.heads.GMM", **HMM.sizes(tying), **head}}
+    )
+    model.head.tying.copy_(torch.from_numpy(tying))
+    return model
+
+
+def _start(model: Model, statistics: Tensor) -> None:
+    """Give each state one Gaussian from its (V, 2 D + 1) statistics, or from everyone's if it has too few frames."""
+    pooled = statistics.sum(0).expand_as(statistics)
+    for gaussians in filter(None, (model.head.gaussians, model.head.adapted)):
+        for sums in (pooled, statistics):
+            gaussians.update(sums[:, None], sums[:, -1], torch.tensor(LEAST_VARIANCE), LEAST_FRAMES)
+
+
+def _run_em(run: Run, name: str, options: dict[str, Any], begin: Callable[[], tuple[Recognizer, Chunks]]) -> Recognizer:
+    """Every process, and a resumed run, starts from the same saved model."""
+    made: list[Chunks] = []
+
+    def save_start(path: Any) -> None:
+        recognizer, chunks = begin()
+        made.append(chunks)
+        recognizer.save(path)
+
+    recognizer = load(run.once(run.folder / name / "start.ckpt", save_start), "cpu")
+    chunks = made[0] if made else Chunks(alignments.alignable(run, recognizer), recognizer.model, run.folder)
+    return train_em(run, name, recognizer, chunks, options["iterations"])
+
+
+def train_monophones(run: Run, previous: Recognizer | None) -> Recognizer:
+    options = run.config["gmm"]
+
+    def flat_start() -> tuple[Recognizer, Chunks]:
+        language, words = hmm_language(run)
+        frontend = options["frontend"] if "hybrid" in run.config["stages"] else run.config["frontend"]
+        tying = monophones(len(language.tokenizer.tokens), options["states"])
+        model = _model(frontend, None, tying, mixtures=options["mono"]["mixtures"])
+        recognizer = Recognizer(model, language, Settings("viterbi", lm_weight=LM_WEIGHTS[words], closed=words))
+        recognizer.using().search()  # A language model that does not fit should stop the run now.
+        chunks = Chunks(alignments.alignable(run, recognizer), model, run.folder)
+        fit_statistics(recognizer, chunks.utterances)
+        pooled = sum(expanded(b.x[valid_mask(b.lengths, b.x.shape[1])]).sum(0, dtype=torch.float64) for b in chunks)
+        _start(model, pooled.expand(len(model.head.stay), -1))  # type: ignore[union-attr]
+        if constant := int((model.head.gaussians.variances[0, 0] <= LEAST_VARIANCE).sum()):
+            log.warning(f"{constant} of the {model.frontend.output_dim} features are constant over the training set.")
+        return recognizer, chunks
+
+    return _run_em(run, "gmm_mono", options["mono"], flat_start)
+
+
+def _aligned(
+    chunks: Chunks, labels: list[np.ndarray], features: Callable[[Tensor, Tensor], Tensor]
+) -> Iterator[tuple[Tensor, np.ndarray]]:
+    """For each batch, the (N, D) frames that have labels, and their (N, 4) labels."""
+    for batch in chunks:
+        x, rows = features(batch.x, batch.lengths), [labels[index] for index in batch.indices]
+        yield x[valid_mask(torch.tensor(list(map(len, rows))), x.shape[1])].double(), np.concatenate(rows)
+
+
+def train_triphones(run: Run, previous: Recognizer) -> Recognizer:
+    options, old = run.config["gmm"]["tri"], previous.model
+
+    def from_alignments() -> tuple[Recognizer, Chunks]:
+        chunks = Chunks(alignments.alignable(run, previous), old, run.folder)
+        labels, table = alignments.align(previous, chunks.utterances), old.head.table
+        sizes = {"output_dim": options["dim"], "context": options["context"]}
+        sizes["used_dim"] = old.frontend.output_dim // (1 + old.frontend.deltas)
+        projection = _fit_projection(Projection(old.frontend.output_dim, **sizes), chunks, labels, table)
+
+        shape = (len(table),) * 3 + (table.shape[3],)
+        keys = np.unique(np.concatenate([np.unique(np.ravel_multi_index(tuple(rows.T), shape)) for rows in labels]))
+        statistics = torch.zeros(len(keys), 2 * projection.output_dim + 1, dtype=torch.float64)
+        for x, rows in _aligned(chunks, labels, lambda x, lengths: projection(x, lengths)[0]):
+            statistics.index_add_(
+                0, torch.from_numpy(np.searchsorted(keys, np.ravel_multi_index(tuple(rows.T), shape))), expanded(x)
+            )
+        contexts = np.stack(np.unravel_index(keys, shape), 1)
+        tying = tie_states(contexts, statistics.numpy(), shape[2:], options["tied_states"], options["frames_per_state"])
+        log.info(f"gmm_tri: {len(keys):,} states of triphones are tied into {tying.max() + 1:,}")
+
+        encoder = {"_target_": "asrkit.encoders.Projection", **sizes}
+        model = _model(old.config["frontend"], encoder, tying, mixtures=options["mixtures"], adaptive=options["adapt"])
+        model.frontend.load_state_dict(old.frontend.state_dict())
+        model.encoder.load_state_dict(projection.state_dict())
+        model.head.stay[tying.astype(int).ravel()] = old.head.stay.cpu()[
+            np.broadcast_to(table, shape).astype(int).ravel()
+        ]
+        leaves = torch.from_numpy(alignments.outputs(contexts, tying))
+        _start(model, statistics.new_zeros(len(model.head.stay), statistics.shape[1]).index_add_(0, leaves, statistics))
+        return Recognizer(model, previous.language, previous.settings), chunks
+
+    return _run_em(run, "gmm_tri", options, from_alignments)
+
+
+def _fit_projection(projection: Projection, chunks: Chunks, labels: list[np.ndarray], tying: np.ndarray) -> Projection:
+    """LDA, with the aligned states as classes."""
+    width, classes = len(projection.matrix), int(tying.max()) + 1
+    sums, counts, scatter = (
+        torch.zeros(size, dtype=torch.float64) for size in ((classes, width), classes, (width, width))
+    )
+    for x, rows in _aligned(chunks, labels, projection.spliced):
+        states = torch.from_numpy(alignments.outputs(rows, tying))
+        sums.index_add_(0, states, x)
+        counts += states.bincount(minlength=classes)
+        scatter += x.T @ x
+    projection.fit(sums, counts, scatter)
+    return projection

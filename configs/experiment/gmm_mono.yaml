@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - override /frontend: mfcc
+  - override /encoder: null
+  - override /head: gmm
+
+name: gmm_mono
+stages: [gmm_mono, tune]
+frontend:
+  normalize: speaker

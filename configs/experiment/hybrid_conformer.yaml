@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - hybrid_bilstm
+  - override /encoder: conformer
+
+name: hybrid_conformer

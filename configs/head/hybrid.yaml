@@ -1,0 +1,2 @@
+_target_: asrkit.heads.Hybrid
+prior_scale: 1.0
