@@ -37,6 +37,7 @@ class Lattice:
     def _sweeps(self, weight: float, bonus: float, scale: float = 1, summed: bool = False) -> tuple[np.ndarray, ...]:
         """Each arc's score, and each node's total from the start and to the end."""
         scores = scale * (self.acoustic + weight * self.language + bonus * (self.words != NO_WORD))
+        scores -= 1e-9 * self.words  # Of homophones that tie, the first wins, and not whichever rounding favours.
         before, after = np.full(len(self.frames), -np.inf), scale * max(weight, 1e-30) * self.finals
         before[0] = 0
         sweep(self.sources, self.targets, scores, before, summed)

@@ -76,7 +76,7 @@ def build_search(settings: Settings, language: Language, model: Model, nbest: in
     from asrkit.decoding.viterbi import ViterbiSearch
     from asrkit.text.ngram import NgramLM
 
-    hmms = tokens, model.head.table, model.head.stay.cpu().numpy(), model.clock
+    hmms = tokens, model.head.table, model.head.stay.cpu().numpy(), model.clock, model.head.scale
     lm = lm or NgramLM.uniform(lexicon or tokens)
     return ViterbiSearch(*hmms, lm, lexicon, settings.lm_weight, settings.bonus or 0.0, settings.beam, nbest)
 

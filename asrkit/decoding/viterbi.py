@@ -35,7 +35,8 @@ class ViterbiSearch:
         phones, tying, stay: the HMMs, as in `heads.HMM`.
         lexicon: its words that `lm` has can be recognised, and if those are most of it, its other words too.
             Without one, the phones are the words.
-        beam: in nats of the language model, so it is multiplied by `lm_weight`.
+        scale: how many nats of these scores are worth about one of a language model.
+        beam: in nats of the language model, so it is multiplied by `scale`, or by `lm_weight` if that is larger.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class ViterbiSearch:
         tying: np.ndarray,
         stay: np.ndarray,
         clock: Clock,
+        scale: float,
         lm: NgramLM,
         lexicon: Lexicon | None = None,
         lm_weight: float = 10.0,
@@ -63,7 +65,7 @@ class ViterbiSearch:
             beam,
             nbest,
         )
-        self._models = _models(tying, stay.astype(float))
+        self.scale, self._models = scale, _models(tying, stay.astype(float))
         pauses = lexicon is not None or hmm.SILENCE_NAME in phones
         if lexicon is None:
             lexicon = Lexicon(((p, [p], 1.0) for p in phones[1:] if p != hmm.SILENCE_NAME), "the model's phones")
@@ -92,7 +94,7 @@ class ViterbiSearch:
         search = self.lm.table, self._tree, self._models, weight, bonus
         scores = scores if len(scores) else np.zeros((1, scores.shape[1]), scores.dtype)
         for factor in RETRIES:
-            width, most = factor * self.beam * max(weight, 1), int(factor * self.beam * TOKENS_A_NAT) + 1
+            width, most = factor * self.beam * max(weight, self.scale), int(factor * self.beam * TOKENS_A_NAT) + 1
             nodes, arcs, finals = viterbi_search(scores, search, self.lm.start + 1, self.lm.end, width, most)
             if (reached := nodes["frame"][finals > -np.inf].max()) == len(scores):
                 break

@@ -10,7 +10,7 @@ import numpy as np
 from asrkit.files import some
 from asrkit.kernels.beam import LN10, Tree
 from asrkit.text.lexicon import Lexicon
-from asrkit.text.ngram import NgramLM
+from asrkit.text.ngram import STORED, NgramLM
 from asrkit.text.normalize import is_unspaced
 from asrkit.text.tokenizers import marks_words
 
@@ -39,7 +39,7 @@ def lm_words(lm: NgramLM, spell: Callable[[str], str]) -> dict[str, int]:
     """The model's words as `spell` writes them. Of those that become one, the likeliest stands for all."""
     ids = np.argsort(lm.table.log_probs[1 : len(lm.words) + 1], kind="stable").tolist()
     spelled = {spell(lm.words[index]): index for index in ids if index not in (lm.start, lm.end, lm.unknown)}
-    if 2 * sum(word != lm.words[index] for word, index in spelled.items()) > len(spelled):
+    if lm.name != STORED and 2 * sum(word != lm.words[index] for word, index in spelled.items()) > len(spelled):
         log.info(f"{lm.name}: its letter case is changed to match the model's.")
     return spelled
 

@@ -22,10 +22,12 @@ class HMM(nn.Module):
     """The topology that both kinds of head share: `states` emitting states for each phone, from left to right.
 
     Attributes:
+        scale: how many nats of this head's scores are worth about one of a language model.
         tying: (phones, left, right, states) the output of each state. Without `context` the middle sizes are 1.
         stay: (output_dim,) the probability that a state follows itself.
     """
 
+    scale = 1.0
     tying: Tensor
     stay: Tensor
 
@@ -68,6 +70,8 @@ class GMM(HMM):
         adaptive: keep a second set of Gaussians, `adapted`, for features that fMLLR has moved to a common speaker.
     """
 
+    scale = 14.0
+
     def __init__(
         self, input_dim: int, output_dim: int, mixtures: int = 1, adaptive: bool = False, **topology: int
     ) -> None:
@@ -88,6 +92,7 @@ class Hybrid(HMM):
         prior_scale: the power of the priors.
     """
 
+    scale = 3.0
     priors: Tensor
 
     def __init__(

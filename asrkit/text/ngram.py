@@ -16,6 +16,7 @@ from asrkit.text import arpa, kneser_ney
 
 CACHED_FROM = 1 << 20  # Bytes. A smaller file is parsed as fast as its cache is read.
 CACHE_EDITION = 1
+STORED = "the model's language model"
 Sentence = str | Sequence[str]
 
 
@@ -116,7 +117,7 @@ class NgramLM:
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "NgramLM":
         """From a checkpoint. The kernels follow these indices unchecked, so they are checked here."""
-        lm = cls._from_arrays(state, "the model's language model")
+        lm = cls._from_arrays(state, STORED)
         table, size = lm.table, len(lm.table.words)
         if not (
             [(a.dtype, a.shape) for a in table] == [(a.dtype, a.shape) for a in arpa.empty_table(size)]

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asrkit.decoding.search import Settings
 from asrkit.encoders import Projection
 from asrkit.frames import valid_mask
 from asrkit.graphs.hmm import monophones
@@ -21,12 +20,11 @@ from asrkit.training import alignments
 from asrkit.training.chunks import Chunks
 from asrkit.training.em import LEAST_FRAMES, train_em
 from asrkit.training.gradient import fit_statistics
-from asrkit.training.language import hmm_language
+from asrkit.training.language import hmm_language, hmm_recognizer
 from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
 
-LM_WEIGHTS = {True: 14.0, False: 6.0}  # Where tuning starts, for words and for phones.
 LEAST_VARIANCE = 1e-4
 
 
@@ -68,7 +66,7 @@ def train_monophones(run: Run, previous: Recognizer | None) -> Recognizer:
         frontend = options["frontend"] if "hybrid" in run.config["stages"] else run.config["frontend"]
         tying = monophones(len(language.tokenizer.tokens), options["states"])
         model = _model(frontend, None, tying, mixtures=options["mono"]["mixtures"])
-        recognizer = Recognizer(model, language, Settings("viterbi", lm_weight=LM_WEIGHTS[words], closed=words))
+        recognizer = hmm_recognizer(model, language, words)
         recognizer.using().search()  # A language model that does not fit should stop the run now.
         chunks = Chunks(alignments.alignable(run, recognizer), model, run.folder)
         fit_statistics(recognizer, chunks.utterances)

@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from asrkit.decoding.search import Settings
 from asrkit.files import replacing
 from asrkit.frames import Clock, valid_mask
 from asrkit.graphs import hmm
@@ -22,14 +21,13 @@ from asrkit.recognizer import Recognizer, load
 from asrkit.records import Utterance
 from asrkit.training import alignments
 from asrkit.training.gradient import GradientTraining, fit_statistics, train_network
-from asrkit.training.language import hmm_language
+from asrkit.training.language import hmm_language, hmm_recognizer
 from asrkit.training.loading import Batch
 from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
 
 STARTS = ("gmm", "labels", "flat")
-LM_WEIGHTS = {True: 3.0, False: 2.0}  # Where tuning starts, for words and for phones.
 PRIOR_MEMORY = 0.99  # The priors are a running mean of the posteriors, over about a hundred steps.
 FULL_SUM_SCALE = 0.5  # On the frame scores. Flatter scores keep the first, random alignments from setting hard.
 IGNORED = -100
@@ -198,7 +196,7 @@ def train_hybrid(run: Run, source: Recognizer | None) -> Recognizer:
     }
     step = source.model.clock.step if source else 0.01
     parts["head"].setdefault("upsampling", max(1, round(Model(parts).clock.step / step)))
-    recognizer = Recognizer(Model(parts), language, Settings("viterbi", lm_weight=LM_WEIGHTS[words], closed=words))
+    recognizer = hmm_recognizer(Model(parts), language, words)
     head = recognizer.model.head
     head.tying.copy_(torch.from_numpy(tying))
     if source:  # The same mean durations, should the frame rates differ after all.

@@ -2,6 +2,9 @@
 
 from collections import Counter
 
+from asrkit.decoding.search import Settings
+from asrkit.model import Model
+from asrkit.recognizer import Recognizer
 from asrkit.files import some
 from asrkit.graphs.hmm import GARBAGE_NAME, SILENCE_NAME
 from asrkit.records import Utterance
@@ -90,6 +93,12 @@ def hmm_language(run: Run) -> tuple[Language, bool]:
             ([p for p in language.phones(u) if p in known] for u in train), order, sorted(phones)
         )
     return language, gives_words
+
+
+def hmm_recognizer(model: Model, language: Language, gives_words: bool) -> Recognizer:
+    """With the weight that tuning starts from. A phone bigram deserves less than a model over words."""
+    weight = model.head.scale * (1 if gives_words else 0.5)
+    return Recognizer(model, language, Settings("viterbi", lm_weight=weight, closed=gives_words))
 
 
 def _check_coverage(run: Run, language: Language, lexicon: Lexicon) -> None:
