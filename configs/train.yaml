@@ -6,7 +6,7 @@ defaults:
   - encoder: bilstm
   - head: ctc
   - decoder: auto
-  - optimizer: adamw
+  - optimizer: muon
   - trainer: default
   - logger: default
   - experiment: ctc_bilstm

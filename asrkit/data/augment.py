@@ -11,6 +11,8 @@ from torch import Tensor
 from asrkit.data.audio import resample
 
 MOST_MASKS = 64
+KNOTS = 4
+DRAWS = (3, MOST_MASKS, 2)  # A width and a place for each band and each stretch, and two numbers for each knot.
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,14 @@ class Augmentation:
         if not self.speeds or not all(0.5 <= speed <= 2 for speed in self.speeds):
             raise ValueError(f"augment.speeds must list factors from 0.5 to 2, not {self.speeds}.")
 
-    def reshape(self, x: Tensor, draws: Tensor) -> Tensor:
-        """Warp and colour normalised (B, T, D) spectra by smooth curves through (B, 2, KNOTS) uniform numbers."""
+    def apply(self, x: Tensor, lengths: Tensor, draws: Tensor, step: float, is_spectrum: bool) -> Tensor:
+        """Disturb normalised (B, T, D) features, `step` seconds apart, as (B, *DRAWS) uniform numbers say."""
+        if is_spectrum and (self.freq_warp or self.colour):
+            x = self._reshaped(x, draws[:, 2, :KNOTS].mT)
+        return self._masked(x, lengths, draws, step)
+
+    def _reshaped(self, x: Tensor, draws: Tensor) -> Tensor:
+        """Warp and colour spectra by smooth curves through (B, 2, KNOTS) numbers."""
         size = x.shape[2]
         slide, colour = F.interpolate(2 * draws - 1, size, mode="linear", align_corners=True).unbind(1)
         bins = torch.arange(size, device=x.device)
@@ -50,12 +58,7 @@ class Augmentation:
                 self.colour * 3**0.5 * colour[:, None], x, (1 - (bins[:, None] - sources[:, None]).abs()).relu()
             )
 
-    def mask(self, x: Tensor, lengths: Tensor, draws: Tensor, step: float) -> Tensor:
-        """Zero bands and stretches of normalised (B, T, D) features, `step` seconds apart.
-
-        Args:
-            draws: (B, 2, MOST_MASKS, 2) uniform numbers: a width and a place for each mask on each axis.
-        """
+    def _masked(self, x: Tensor, lengths: Tensor, draws: Tensor, step: float) -> Tensor:
         dims = torch.full_like(lengths, x.shape[2])
         bands = _hidden(draws[:, 0, : self.freq_masks], x.shape[2], dims, self.freq_width * dims).any(1)
         most = min(MOST_MASKS, int(self.time_masks * step * x.shape[1]) + 1)

@@ -66,7 +66,7 @@ class LogMel(_MelFrontend):
 
     def __init__(self, num_mels: int = 40, energy: bool = False, **options: Any) -> None:
         super().__init__(num_mels + energy, num_mels, **options)
-        self.energy = energy
+        self.energy, self.is_spectrum = energy, not (energy or self.deltas)
 
     def describe(self, frames: Tensor) -> Tensor:
         return torch.cat([self.log_energy(frames), self.log_mel(frames)], -1) if self.energy else self.log_mel(frames)

@@ -53,8 +53,9 @@ class GradientTraining(Stage):
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         self._reseed(batch_index)
         features, lengths = self.model.frontend(batch.waves, batch.lengths)
-        features = self.augmentation.reshape(features, batch.draws[:, 0, -4:].transpose(1, 2))
-        features = self.augmentation.mask(features, lengths, batch.draws, self.model.frontend.clock.step)
+        frontend = self.model.frontend
+        is_spectrum = getattr(frontend, "is_spectrum", False)
+        features = self.augmentation.apply(features, lengths, batch.draws, frontend.clock.step, is_spectrum)
         figures = self.objective.loss(*self.model.encode(features, lengths), batch.targets)
         self._log("train", figures, len(lengths))
         return figures["loss"]

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from asrkit.data.audio import read_audio
-from asrkit.data.augment import MOST_MASKS, Augmentation, change_speed, non_speech
+from asrkit.data.augment import DRAWS, Augmentation, change_speed, non_speech
 from asrkit.data.batching import Buckets, by_length, pad
 from asrkit.records import Utterance
 
@@ -22,7 +22,7 @@ Key = tuple[int, list[int]]
 
 
 class Batch(NamedTuple):
-    """`draws` are the uniform numbers for `Augmentation.mask`, and `targets` are the objective's own."""
+    """`draws` are the uniform numbers for `Augmentation.apply`, and `targets` are the objective's own."""
 
     waves: Tensor
     lengths: Tensor
@@ -60,7 +60,7 @@ class Examples(Dataset):
         epoch, indices = key
         generators = [np.random.default_rng([self.seed, epoch, index]) for index in indices]
         waves, sources, speeds = zip(*map(self._example, indices, generators))
-        draws = np.stack([rng.random((2, MOST_MASKS, 2), np.float32) for rng in generators])
+        draws = np.stack([rng.random(DRAWS, np.float32) for rng in generators])
         batch, lengths = pad(waves, round(PAD_SECONDS * self.sample_rate))
         targets = self.targets(list(sources), list(speeds), lengths)
         return Batch(batch, lengths, torch.from_numpy(draws), targets, torch.tensor(indices))

@@ -1,2 +1,2 @@
 name: an4
-epochs: 80
+epochs: 70

@@ -1,5 +1,5 @@
 name: synthetic
 speakers: 80  # in train; dev and test have a fifth as many
 utterances: 10  # for each speaker
-epochs: 20
-batch_seconds: 15
+epochs: 12
+batch_seconds: 20

@@ -1,9 +1,10 @@
 _target_: asrkit.encoders.Conformer
-hidden_dim: 128
+hidden_dim: 96
 num_layers: 4
 num_heads: 4
-ffn_dim: 256
-kernel_size: 15
-dropout: 0.1
+ffn_dim: 192
+kernel_size: 21
+dropout: 0.15
 subsampling: 3
 channels: 32
+context: 16

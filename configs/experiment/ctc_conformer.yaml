@@ -3,3 +3,5 @@ defaults:
   - override /encoder: conformer
 
 name: ctc_conformer
+optimizer:
+  lr: 0.005

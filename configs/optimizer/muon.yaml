@@ -1,5 +1,5 @@
 _target_: asrkit.training.muon.Muon
-lr: 0.003
+lr: 0.004
 betas: [0.9, 0.98]
-weight_decay: 0.1
+weight_decay: 0.2
 fused: true
