@@ -13,8 +13,9 @@ class Clock:
     step: float
     offset: float = 0.0
 
-    def subsampled(self, factor: float) -> "Clock":
-        return Clock(self.step * factor, self.offset)
+    def subsampled(self, factor: float, offset: float = 0.0) -> "Clock":
+        """For frames `factor` times as long that begin `offset` of these frames later."""
+        return Clock(self.step * factor, self.seconds(offset))
 
     def seconds(self, frame: float) -> float:
         return self.offset + frame * self.step

@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any, TypeVar
 
+import torch
 from torch import Tensor, nn
 
 from asrkit import encoders, frontends, heads
@@ -53,6 +55,12 @@ def argument_names(cls: type) -> set[str]:
     return names
 
 
+def has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
 def _build(role: str, config: Mapping[str, Any], **sizes: int) -> Any:
     cls = lookup(config["_target_"])
     options = {key: value for key, value in config.items() if key != "_target_"}
@@ -70,7 +78,8 @@ class Model(nn.Module):
 
     Args:
         config: `frontend`, `encoder` (or None) and `head`, each a `_target_` name with that class's arguments.
-            Each part is given the `output_dim` of the one before as its `input_dim`.
+            Each part is given the `output_dim` of the one before as its `input_dim`. `segment_seconds`, if it is
+            there, is the length that few training utterances passed.
     """
 
     def __init__(self, config: Mapping[str, Any]) -> None:
@@ -82,7 +91,14 @@ class Model(nn.Module):
         self.sample_rate: int = self.frontend.sample_rate
         self.subsampling: int = getattr(self.encoder, "subsampling", 1)
         self.upsampling: int = getattr(self.head, "upsampling", 1)
-        self.clock: Clock = self.frontend.clock.subsampled(self.subsampling / self.upsampling)
+        offset = getattr(self.encoder, "time_offset", 0)
+        self.clock: Clock = self.frontend.clock.subsampled(self.subsampling / self.upsampling, offset)
+        if hasattr(self.encoder, "stored"):
+            self.config["encoder"] = {**config["encoder"], **self.encoder.stored}
+
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.head.buffers(), self.head.parameters())).device
 
     def forward(self, waves: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """(B, samples) to (B, T, V) natural-log scores, whose padding is arbitrary, and (B,) frame counts."""

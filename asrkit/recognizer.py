@@ -1,31 +1,39 @@
 """A model, its text side and its search: what `asrkit.load` returns."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, replace
+from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from asrkit import checkpoint
+from asrkit import checkpoint, hub
 from asrkit.adaptation import speakers
 from asrkit.adaptation.speakers import Speaker
-from asrkit.data.audio import read_audio, resample
-from asrkit.data.batching import pad, read_batches, read_some
+from asrkit.data.audio import audio_seconds, read_audio, resample
+from asrkit.data.batching import by_length, pad, read_batches, read_some
+from asrkit.data.pauses import pieces
+from asrkit.decoding.joining import joined
 from asrkit.decoding.search import CTC_SEARCHES, Search, Settings, build_search, configure, gives_phones
 from asrkit.files import StrPath
-from asrkit.model import Model
+from asrkit.heads import GMM
+from asrkit.model import Model, has_fast_bf16
 from asrkit.records import Hypothesis, Utterance
 from asrkit.scoring.errors import Scorer
 from asrkit.text.language import Language
+from asrkit.text.normalize import is_unspaced
 
 if TYPE_CHECKING:
     from asrkit.graphs.graph import Graph
 
 BATCH_SECONDS = 100.0
+LONG_SECONDS = 40.0  # A longer recording is cut into pieces.
+SEGMENT_SECONDS = 20.0  # The longest piece, for a model that does not know what it was trained on.
 Audio = StrPath | Tensor | np.ndarray
 
 
@@ -39,13 +47,11 @@ class Scored(NamedTuple):
 
 
 class Recognizer:
-    def __init__(self, model: Model, language: Language, settings: Settings | None = None) -> None:
-        self.model, self.language, self.settings = model, language, settings or Settings()
-        self._searches: dict[int, Search] = {}
+    """`half` runs the network in bfloat16."""
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.model.buffers()).device
+    def __init__(self, model: Model, language: Language, settings: Settings | None = None, half: bool = False) -> None:
+        self.model, self.language, self.settings, self.half = model, language, settings or Settings(), half
+        self._searches: dict[int, Search] = {}
 
     @property
     def scorer(self) -> Scorer:
@@ -62,23 +68,41 @@ class Recognizer:
     def using(self, **options: Any) -> "Recognizer":
         """The same model with another `search`, `lm`, `lexicon`, `beam`, `lm_weight` or `bonus`."""
         settings, language = configure(self.settings, self.language, **options)
-        return Recognizer(self.model, language, settings)
+        return Recognizer(self.model, language, settings, self.half)
 
     def transcribe(self, audio: Audio, sample_rate: int | None = None) -> Hypothesis:
         """The best reading of a file, or of mono samples in [-1, 1] at `sample_rate`, by default the model's."""
         return self.nbest(audio, 1, sample_rate)[0]
 
     def nbest(self, audio: Audio, count: int, sample_rate: int | None = None) -> list[Hypothesis]:
-        """Up to `count` different readings, best first."""
-        wave = self._wave(audio, sample_rate)
-        return self._decode(Scored([0], *self.frame_scores([wave]), [len(wave) / self.model.sample_rate]), count, True)[
-            0
-        ]
+        """Up to `count` different readings, best first. A long recording has only one."""
+        if not isinstance(audio, Tensor | np.ndarray):
+            result = next(self.transcribe_all([Utterance("", str(Path(audio).expanduser()))], count, times=True))
+            if isinstance(result, Exception):
+                raise result
+            return result
+        wave, rate = self._wave(audio, sample_rate), self.model.sample_rate
+        if len(wave) > LONG_SECONDS * rate:
+            return [self._long(lambda start, end: wave[round(start * rate) : round(end * rate)], len(wave) / rate)]
+        return self._decode_waves([wave], count)[0]
 
     def transcribe_all(
         self, utterances: Sequence[Utterance], nbest: int = 1, times: bool = False
     ) -> Iterator[list[Hypothesis] | Exception]:
         """Ranked hypotheses for each utterance in order, or the error that kept its audio from being read."""
+        self.search(nbest)  # A fault in the search's settings is not the fault of any one file.
+        measured = list(map(_measured, utterances))
+        short = self._short([u for u in measured if u.seconds <= LONG_SECONDS], nbest, times)
+        for u in measured:
+            if u.seconds <= LONG_SECONDS:
+                yield next(short)
+                continue
+            try:
+                yield [self._long(partial(_read_part, u, self.model.sample_rate), u.seconds)]
+            except (OSError, ValueError) as error:
+                yield error
+
+    def _short(self, utterances: Sequence[Utterance], nbest: int, times: bool) -> Iterator[Any]:
         results: dict[int, Any] = {}
         given = 0
         for batch in self.scored(utterances, results):
@@ -87,6 +111,20 @@ class Recognizer:
                 yield results.pop(given)
                 given += 1
         yield from (results[index] for index in range(given, len(utterances)))
+
+    def _long(self, read: Callable[[float, float], Tensor], seconds: float) -> Hypothesis:
+        """Each piece is an utterance of its own to the normalisation and to the language model."""
+        rate, longest, parts = self.model.sample_rate, self.model.config.get("segment_seconds", SEGMENT_SECONDS), []
+        for block in pieces(read, seconds, rate, min(longest, SEGMENT_SECONDS)):
+            found: dict[int, list[Hypothesis]] = {}
+            for batch in by_length([len(piece.wave) / rate for piece in block], BATCH_SECONDS):
+                found.update(zip(batch, self._decode_waves([block[index].wave for index in batch], 1)))
+            parts += [(found[index][0], piece.start, piece.shared) for index, piece in enumerate(block)]
+        return joined(parts, self.language.metric == "cer" and is_unspaced("".join(self.language.tokenizer.tokens[1:])))
+
+    def _decode_waves(self, waves: Sequence[Tensor], nbest: int) -> list[list[Hypothesis]]:
+        seconds = [len(wave) / self.model.sample_rate for wave in waves]
+        return self._decode(Scored([], *self.frame_scores(waves), seconds), nbest, True)
 
     def scored(
         self, utterances: Sequence[Utterance], errors: dict[int, Any], transform: bool = True
@@ -111,11 +149,13 @@ class Recognizer:
     @torch.no_grad()
     def frame_scores(self, waves: Sequence[Tensor], known: Sequence[Speaker] = ()) -> tuple[Tensor, Tensor]:
         """(B, T, V) natural-log scores and (B,) frame counts. Unless `known`, each wave is its own speaker."""
-        model, (batch, lengths) = self.model.eval(), (x.to(self.device) for x in pad(waves))
+        model, (batch, lengths) = self.model.eval(), (x.to(self.model.device) for x in pad(waves))
         if not speakers.needs_speakers(model):
-            return model(batch, lengths)
+            with torch.autocast(model.device.type, torch.bfloat16) if self.half else nullcontext():
+                return model(batch, lengths)
         known = known or [self._adapt([wave], True) for wave in waves]
-        return speakers.scores(model, *model.frontend.unnormalized(batch, lengths), known)
+        raw, lengths = model.frontend.unnormalized(batch, lengths)
+        return speakers.scores(model, raw, lengths, known)
 
     def _adapt(self, waves: Sequence[Tensor], transform: bool) -> Speaker:
         return speakers.adapt(self.model.eval(), waves, self._recognised_graphs if transform else None)
@@ -160,18 +200,56 @@ class Recognizer:
         checkpoint.write(self.state(), path)
 
 
-def load(source: StrPath, device: str | torch.device | None = None) -> Recognizer:
-    """Load a checkpoint or a run directory, onto a CUDA device if there is one."""
+def _measured(u: Utterance) -> Utterance:
+    """With its true duration. A fault is left for the reading of the audio to report."""
+    with suppress(OSError, ValueError):
+        return replace(u, duration=audio_seconds(u.audio, u.start, u.end))
+    return replace(u, duration=None)
+
+
+def _read_part(u: Utterance, rate: int, start: float, end: float) -> Tensor:
+    return read_audio(u.audio, rate, u.start + start, u.start + end)
+
+
+def restore(source: StrPath) -> Recognizer:
+    """On the CPU, and even if it is a pretrained encoder that cannot yet recognise anything."""
+    if hub.is_hub(source):
+        return Recognizer(*hub.fetch(str(source)))
     path = checkpoint.locate(source)
     contents = checkpoint.read(path)
     try:
         stored = contents["recognizer"]
-        with torch.random.fork_rng(devices=[]):  # Building draws weights, which should not disturb the caller's seed.
-            model = Model(stored["model"])
+        if (
+            (encoder := stored["model"]["encoder"])
+            and encoder["_target_"].startswith("asrkit.")
+            and encoder.get("pretrained")
+        ):
+            raise ValueError("it names a model to download, which asrkit's own checkpoints never do.")
+        model = Model(stored["model"])
         model.load_state_dict(contents["weights"])
-        language, settings = Language.from_state(stored["language"]), Settings(**stored["search"])
+        return Recognizer(model, Language.from_state(stored["language"]), Settings(**stored["search"]))
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
-    except (KeyError, TypeError, RuntimeError) as error:
+    except (KeyError, TypeError, RuntimeError, AttributeError) as error:
         raise ValueError(f"{path}: the checkpoint's parts do not fit ({' '.join(str(error).split())[:300]}).") from None
-    return Recognizer(model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval(), language, settings)
+
+
+def load(source: StrPath, device: str | torch.device | None = None, precision: str | None = None) -> Recognizer:
+    """Load a checkpoint, a run directory or a Hugging Face CTC model, onto a CUDA device if there is one.
+
+    Args:
+        precision: `32` or `bf16`. By default 32, and for a Hugging Face model bf16 where the hardware has it.
+    """
+    if precision not in (None, "32", "bf16"):
+        raise ValueError(f"The precision must be 32 or bf16, not {precision!r}.")
+    with torch.random.fork_rng(devices=[]):  # Building draws weights, which should not disturb the caller's seed.
+        recognizer = restore(source)
+    if len(recognizer.language.tokenizer.tokens) < 2:
+        raise ValueError(f"{source} has no CTC head. Give it one: asrkit train experiment=finetune init_from={source}")
+    try:
+        model = recognizer.model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
+    except (RuntimeError, AssertionError) as error:
+        raise ValueError(f"The device {device} cannot be used: {str(error).splitlines()[0]}") from None
+    wanted = precision == "bf16" if precision else hub.is_hub(source) and has_fast_bf16(model.device)
+    recognizer.half = wanted and not isinstance(model.head, GMM)
+    return recognizer

@@ -3,10 +3,12 @@ defaults:
   - data: synthetic
   - tokenizer: auto
   - frontend: logmel
+  - augment: default
+  - optimizer: muon
+  - preset: scratch
   - encoder: bilstm
   - head: ctc
   - decoder: auto
-  - optimizer: muon
   - trainer: default
   - logger: default
   - experiment: ctc_bilstm
@@ -18,11 +20,13 @@ stages: [ctc, tune]
 seed: 0
 run_dir: null  # a new folder under runs/
 resume: false
+save_seconds: 300  # between saves of last.ckpt within an epoch
+init_from: null  # a checkpoint, a run directory or a Hugging Face id
 lm: null  # an ARPA file; by default one is estimated from the training text
 lexicon: null  # a file, cmudict, or letters
 metric: null  # wer or cer; by default cer only for scripts without spaces
-epoch_scale: 1.0  # multiplies data.epochs
-encoder: null
+epoch_scale: 1.0  # multiplies the number of epochs
+average: 1  # how many of the best models on dev are averaged
 warmup: 0.1  # the share of all steps in which the learning rate rises
 
 text:
@@ -31,7 +35,7 @@ text:
 
 data:
   root: null  # $ASRKIT_DATA/<name>
-  epochs: null  # by the corpus's size
+  epochs: null  # by the corpus's size and epochs_for_an_hour
   batch_seconds: 30  # of padded audio, on each device
   max_seconds: 60  # longer training utterances are left out
   workers: null  # none on a CPU, up to 8 for each GPU
@@ -43,16 +47,6 @@ decoder:  # null means: choose on dev
   bonus: null
   lm_order: 3  # of the word model that is estimated when no lm is given
   token_lm_order: null  # 6 for characters, 3 for phones and 4 for subwords
-
-augment:
-  speeds: [0.9, 1.0, 1.1]
-  freq_masks: 2
-  freq_width: 0.2
-  time_masks: 1.0
-  time_width: 0.15
-  freq_warp: 0.04
-  colour: 0.25
-  non_speech: 0.02
 
 gmm:
   states: 3  # for each phone
@@ -71,6 +65,8 @@ gmm:
     context: 4  # frames spliced on each side
     dim: 40
     adapt: true  # speaker-adaptive training with fMLLR
+  refit:  # for init_from
+    iterations: 8
   frontend:  # of the GMMs that a hybrid starts from
     _target_: asrkit.frontends.MFCC
     energy: false
@@ -88,6 +84,6 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: ${oc.select:run_dir,null}
+    dir: ${run_dir}
   job:
     chdir: false

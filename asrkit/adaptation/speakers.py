@@ -36,7 +36,7 @@ def features(model: Model, raw: Tensor, lengths: Tensor, speakers: Sequence[Spea
 
 
 def scores(model: Model, raw: Tensor, lengths: Tensor, speakers: Sequence[Speaker]) -> tuple[Tensor, Tensor]:
-    """Frame scores, from the adapted Gaussians for speakers who have a transform and from the plain head for the rest."""
+    """Frame scores, from the adapted Gaussians for speakers who have a transform and from the plain head for others."""
     x, lengths = features(model, raw, lengths, speakers)
     if all(speaker.transform is None for speaker in speakers):
         return model.head(x), lengths * model.upsampling
@@ -54,10 +54,12 @@ def scores(model: Model, raw: Tensor, lengths: Tensor, speakers: Sequence[Speake
 @torch.no_grad()
 def adapt(model: Model, waves: Sequence[Tensor], supervise: Callable[[Tensor, Tensor], "Graph"] | None) -> Speaker:
     """Fit one speaker's waves. `supervise` maps frame scores to graphs of what they say; None means no fMLLR."""
-    device, seconds = next(model.buffers()).device, [len(wave) / model.sample_rate for wave in waves]
+    device, seconds = model.device, [len(wave) / model.sample_rate for wave in waves]
     padded = (pad([waves[index] for index in batch]) for batch in by_length(seconds, BATCH_SECONDS))
     batches = [model.frontend.unnormalized(batch.to(device), lengths) for batch, lengths in padded]
-    speaker = Speaker(sum(raw.sum((0, 1)) for raw, _ in batches) / sum(lengths.sum() for _, lengths in batches))
+    speaker = Speaker(
+        torch.stack([raw.sum((0, 1)) for raw, _ in batches]).sum(0) / sum(lengths.sum() for _, lengths in batches)
+    )
     if supervise is None or getattr(model.head, "adapted", None) is None:
         return speaker
     from asrkit.adaptation import fmllr

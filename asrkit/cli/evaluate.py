@@ -23,6 +23,7 @@ def evaluate(
     as_json: options.Json = False,
     root: options.Root = None,
     device: options.Device = None,
+    precision: options.Precision = None,
     imports: options.Imports = None,
 ) -> None:
     """Transcribe a corpus and print its error rate."""
@@ -30,8 +31,8 @@ def evaluate(
     from asrkit.data.corpora import read_utterances
 
     utterances = read_utterances(corpus, root)
-    recognizer = options.open_model(
-        model, imports, device, search=search, lm=lm, lexicon=lexicon, beam=beam, lm_weight=lm_weight, bonus=bonus
+    recognizer = options.open_model(model, imports, device, precision).using(
+        search=search, lm=lm, lexicon=lexicon, beam=beam, lm_weight=lm_weight, bonus=bonus
     )
     result = evaluation.evaluate(recognizer, utterances, lambda items: track(items, "Transcribing"))
     for utterance in utterances:

@@ -12,9 +12,9 @@ from typer import Argument, Option
 if TYPE_CHECKING:
     from asrkit.recognizer import Recognizer
 
-Model = Annotated[str, Argument(help="A checkpoint or a run directory.")]
+Model = Annotated[str, Argument(help="A checkpoint, a run directory or a Hugging Face id.")]
 Search = Annotated[
-    str | None, Option(metavar="NAME", help="greedy, beam or prefix. Default: the model's tuned search.")
+    str | None, Option(metavar="NAME", help="greedy, beam, prefix or viterbi. Default: the model's tuned search.")
 ]
 Lm = Annotated[Path | None, Option(metavar="ARPA", help="A language model over words or tokens.")]
 Lexicon = Annotated[
@@ -25,18 +25,19 @@ LmWeight = Annotated[float | None, Option(metavar="X", help="The factor on the l
 Bonus = Annotated[float | None, Option(metavar="X", help="What each word adds to a score; more gives more words.")]
 Root = Annotated[Path | None, Option(metavar="DIR", help="Where a known corpus lies. Default: $ASRKIT_DATA/<name>.")]
 Device = Annotated[str | None, Option(metavar="NAME", help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
+Precision = Annotated[str | None, Option(metavar="NAME", help="32 or bf16. Default: bf16 only for hub models.")]
 Imports = Annotated[list[str] | None, Option("--import", metavar="MODULE", help="Import your own components first.")]
 Json = Annotated[bool, Option("--json", help="Print the score record as JSON.")]
 
 
-def open_model(source: str, imports: list[str] | None, device: str | None, **search: Any) -> "Recognizer":
+def open_model(source: str, imports: list[str] | None, device: str | None, precision: str | None) -> "Recognizer":
     from asrkit.recognizer import load
 
     for module in imports or ():
         folder, name = os.path.split(module.removesuffix(".py"))
         sys.path.insert(0, os.path.abspath(folder))
         importlib.import_module(name)
-    return load(source, device).using(**search)
+    return load(source, device, precision)
 
 
 def print_record(record: dict[str, Any], as_json: bool) -> None:

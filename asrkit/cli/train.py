@@ -2,21 +2,24 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 from asrkit.console import command
 
 
-def _job(config: dict[str, Any], number: int | None) -> None:
+def _job(config: dict[str, Any]) -> None:
     with command():
         from asrkit.training.stages import train
 
-        train(config, number)
+        train(config)
 
 
 def main(arguments: list[str] | None = None) -> None:
     sys.path.insert(0, os.getcwd())  # The user's own components lie beside their configs.
     with command():
-        from asrkit.training.configs import launch
+        from asrkit.training import configs, folder, processes
 
-        launch(_job, sys.argv[1:] if arguments is None else arguments)
+        if home := os.environ.get(processes.RUN_VARIABLE):
+            return _job(folder.read_config(Path(home)) | {"run_dir": home})
+        configs.launch(_job, sys.argv[1:] if arguments is None else arguments)

@@ -41,6 +41,7 @@ def transcribe(
     ] = None,
     root: options.Root = None,
     device: options.Device = None,
+    precision: options.Precision = None,
     imports: options.Imports = None,
 ) -> None:
     """Print `id words...` for each input, in the order given."""
@@ -55,8 +56,8 @@ def transcribe(
     paths = [output_path(out, u.id, suffix) for u in utterances] if out else []
     if taken := [path for path in paths if path.exists()]:
         raise FileExistsError(f"{taken[0]} exists already. Choose another --out.")
-    recognizer = options.open_model(
-        model, imports, device, search=search, lm=lm, lexicon=lexicon, beam=beam, lm_weight=lm_weight, bonus=bonus
+    recognizer = options.open_model(model, imports, device, precision).using(
+        search=search, lm=lm, lexicon=lexicon, beam=beam, lm_weight=lm_weight, bonus=bonus
     )
     if nbest > 1 and search is None and recognizer.settings.name in ("greedy", "prefix"):
         recognizer = recognizer.using(search="beam")

@@ -41,6 +41,10 @@ class Augmentation:
         if not self.speeds or not all(0.5 <= speed <= 2 for speed in self.speeds):
             raise ValueError(f"augment.speeds must list factors from 0.5 to 2, not {self.speeds}.")
 
+    @property
+    def changes_speech(self) -> bool:
+        return set(self.speeds) != {1} or any((self.freq_masks, self.time_masks, self.freq_warp, self.colour))
+
     def apply(self, x: Tensor, lengths: Tensor, draws: Tensor, step: float, is_spectrum: bool) -> Tensor:
         """Disturb normalised (B, T, D) features, `step` seconds apart, as (B, *DRAWS) uniform numbers say."""
         if is_spectrum and (self.freq_warp or self.colour):
@@ -60,7 +64,9 @@ class Augmentation:
 
     def _masked(self, x: Tensor, lengths: Tensor, draws: Tensor, step: float) -> Tensor:
         dims = torch.full_like(lengths, x.shape[2])
-        bands = _hidden(draws[:, 0, : self.freq_masks], x.shape[2], dims, self.freq_width * dims).any(1)
+        bands = _hidden(
+            draws[:, 0, : self.freq_masks * (x.shape[2] > 1)], x.shape[2], dims, self.freq_width * dims
+        ).any(1)
         most = min(MOST_MASKS, int(self.time_masks * step * x.shape[1]) + 1)
         widest = (lengths / 5).clamp(max=self.time_width / step)
         stretches = _hidden(draws[:, 1, :most], x.shape[1], lengths, widest)

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from asrkit.decoding import vocabulary
-from asrkit.decoding.greedy import checked_scores, joiner
+from asrkit.decoding.greedy import checked_lengths, checked_scores, joiner
 from asrkit.files import some
+from asrkit.kernels import cuda
 from asrkit.kernels.beam import LN10, MAY, MUST, NEVER, NO_WORD, Rules, beam_search
 from asrkit.kernels.threads import map_threads
 from asrkit.records import Hypothesis
@@ -81,7 +82,7 @@ class BeamSearch:
         if marked:
             letters = [[ord(letter) for letter in spell_out([token])] for token in tokens]
             edges = [MUST if token in SEPARATORS or token.startswith(WORD_START) else NEVER for token in tokens]
-            source = lexicon if lexicon is not None else word_lm and Lexicon(((w, (), 1.0) for w in ids), word_lm.name)
+            source = Lexicon(((w, (), 1.0) for w in ids), word_lm.name) if word_lm and lexicon is None else lexicon
             entries = [] if source is None else _spelled(source, tokens, spell)
         else:
             letters, edges = [[index] for index in range(len(tokens))], [MAY] * len(tokens)
@@ -119,7 +120,40 @@ class BeamSearch:
     def __call__(self, log_probs: Tensor, lengths: Tensor | Sequence[int] | None = None) -> list[list[Hypothesis]]:
         if not (0 <= self.lm_weight <= 100 and abs(self.bonus) <= 100):
             raise ValueError(f"lm_weight={self.lm_weight} must be from 0 to 100, and bonus={self.bonus} within ±100.")
-        rows = checked_scores(log_probs, lengths, len(self.tokens))
+        log_probs = torch.as_tensor(log_probs).detach()
+        log_probs = log_probs.to(torch.promote_types(log_probs.dtype, torch.float32))
+        counts = checked_lengths(log_probs, lengths, len(self.tokens))
+        plain = not (self._lm or self._rules.tracks_words or self.bonus) and self.margin < 80 and len(self.tokens) > 1
+        found = self._on_device(log_probs, counts) if plain and cuda.takes(log_probs) else None
+        return found or self._on_host(log_probs, counts)
+
+    def _on_device(self, log_probs: Tensor, counts: list[int]) -> list[list[Hypothesis]] | None:
+        """No hypotheses where the CPU has to take over, which includes scores that it will refuse."""
+
+        def run() -> list[list[Hypothesis]]:
+            from asrkit.kernels.cuda import beam
+
+            if self.beam_size > beam.WIDEST:
+                return []
+            lengths = torch.tensor(counts, device=log_probs.device)
+            results = [x.numpy() for x in beam.beam_search(log_probs, lengths, self.beam_size, math.exp(-self.margin))]
+            if not np.isfinite(results[0][:, 0]).all():
+                return []
+            return [
+                self._distinct(self._open(p[:n], s) for s, n, p in zip(*row) if s > -np.inf) for row in zip(*results)
+            ]
+
+        def agrees(found: list[list[Hypothesis]]) -> bool:
+            rows = slice(cuda.CHECKED_ROWS)
+            return not found or all(
+                got.text == best.text and math.isclose(got.score, best.score, rel_tol=1e-3, abs_tol=0.1)
+                for (got, *_), (best, *_) in zip(found, self._on_host(log_probs[rows], counts[rows]))
+            )
+
+        return cuda.guarded("the beam search", self.beam_size, run, agrees)
+
+    def _on_host(self, log_probs: Tensor, counts: list[int]) -> list[list[Hypothesis]]:
+        rows = checked_scores(log_probs, counts, len(self.tokens))
         if max(map(len, rows), default=0) * self.beam_size > MOST_PREFIXES:
             raise ValueError(f"The frames times the beam of {self.beam_size} pass {MOST_PREFIXES:,}. Narrow the beam.")
         weight = float(self.lm_weight) if self._lm else 0.0
@@ -127,31 +161,33 @@ class BeamSearch:
         language = self._table, self._tree, self._rules, weight, float(self.bonus), slack
 
         def search(scores: np.ndarray) -> list[Hypothesis]:
-            return self._hypotheses(*beam_search(scores, language, self.beam_size, math.exp(-self.margin)))
+            return self._distinct(self._ranked(*beam_search(scores, language, self.beam_size, math.exp(-self.margin))))
 
         return map_threads(search, rows, torch.get_num_threads())
 
-    def _hypotheses(
-        self, totals: np.ndarray, whole: np.ndarray, lengths: np.ndarray, paths: np.ndarray
-    ) -> list[Hypothesis]:
+    def _ranked(self, totals: np.ndarray, whole: np.ndarray, lengths: np.ndarray, paths: np.ndarray) -> Iterator[Any]:
         """If every prefix ends inside a word of a closed lexicon, that last part is cut off."""
-        found: dict[str, Hypothesis] = {}
         complete = whole.any()
         for i in np.argsort(-totals, kind="stable").tolist():
-            if len(found) == self.nbest:
-                break
-            if complete and not whole[i]:
-                continue
             ids, entries = paths[i, :, -1 - lengths[i] :]
             if not self._rules.closed:
-                tokens, sizes = self._names[ids[:-1]].tolist(), None
-                text = self._join(tokens)
-            else:
+                yield self._open(ids[:-1], totals[i])
+            elif whole[i] or not complete:
                 ends = np.flatnonzero(entries != NO_WORD)
                 tokens = self._names[ids[: -1 if complete else ends.max(initial=0)]].tolist()
                 text = " ".join([self._words[entry] for entry in entries[ends].tolist()])
-                sizes = np.diff(ends, prepend=0).tolist()
-            found.setdefault(text, Hypothesis(text, tokens, float(totals[i]), word_sizes=sizes))
+                yield Hypothesis(text, tokens, float(totals[i]), word_sizes=np.diff(ends, prepend=0).tolist())
+
+    def _open(self, ids: np.ndarray, score: float) -> Hypothesis:
+        tokens = self._names[ids].tolist()
+        return Hypothesis(self._join(tokens), tokens, float(score))
+
+    def _distinct(self, ranked: Iterable[Hypothesis]) -> list[Hypothesis]:
+        found: dict[str, Hypothesis] = {}
+        for hypothesis in ranked:
+            found.setdefault(hypothesis.text, hypothesis)
+            if len(found) == self.nbest:
+                break
         return list(found.values())
 
 

@@ -63,7 +63,7 @@ class Lattice:
         scores, before, _ = self._sweeps(weight, bonus)
         by_target = np.argsort(self.targets, kind="stable")
         first = np.searchsorted(self.targets[by_target], np.arange(len(self.frames) + 1))
-        ties, sequences, seen = count(0, -1), dict[tuple[int, int], int](), set()
+        ties, sequences, seen = count(0, -1), dict[tuple[int, int], int](), set[tuple[int, int]]()
         waiting: list[tuple[float, int, float, int, int, tuple]] = sorted(
             (-before[node] - weight * self.finals[node], next(ties), weight * self.finals[node], node, 0, ())
             for node in np.flatnonzero(self.finals + before > -np.inf).tolist()

@@ -56,7 +56,7 @@ class PrefixSearch:
     def _search(self, scores: Tensor) -> tuple[list[int], int]:
         chances = scores.double().softmax(-1).numpy()
         edges = np.flatnonzero(np.diff(chances[:, 0] <= self.threshold, prepend=False, append=False))
-        labels, fallbacks, found = [], 0, np.empty(len(scores), np.int64)
+        labels, fallbacks, found = list[int](), 0, np.empty(len(scores), np.int64)
         for start, end in edges.reshape(-1, 2).tolist():
             length = prefix_search(chances[start:end], min(self.max_expansions, MOST_CELLS // (end - start)), found)
             labels += (

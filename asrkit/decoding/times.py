@@ -29,7 +29,8 @@ def add_times(
     from its first token to its last, and is as confident as the least of them.
     """
     labels = [torch.tensor([tokenizer.ids[token] for token in h.tokens], dtype=torch.long) for h in hypotheses]
-    chain = ctc_chain(*(x.to(scores.device) for x in pad(labels)))
+    targets, counts = (x.to(scores.device) for x in pad(labels))
+    chain = ctc_chain(targets, counts)
     states = best_path(chain, scores, lengths)[1]
     chances = scores.gather(2, chain.outputs.gather(1, states.clamp(min=0)).long()[..., None])[..., 0].exp()
     for hypothesis, path, chance, last in zip(hypotheses, states.cpu().numpy(), chances.float().cpu().numpy(), seconds):

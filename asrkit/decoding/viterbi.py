@@ -101,7 +101,8 @@ class ViterbiSearch:
         else:
             lost = (len(scores) - reached) * self.clock.step
             log.warning(
-                f"No path reached the end of an utterance, even with a beam {factor} times as wide: its last {lost:.2f} s are not transcribed."
+                f"No path reached the end of an utterance, even with a beam {factor} times as wide: "
+                f"its last {lost:.2f} s are not transcribed."
             )
         finals[nodes["frame"] != reached] = -np.inf
         sources, targets, entries = (arcs[name].astype(np.int64) for name in ("source", "target", "entry"))

@@ -3,5 +3,7 @@
 from asrkit.encoders.bilstm import BiLSTM
 from asrkit.encoders.conformer import Conformer
 from asrkit.encoders.projection import Projection
+from asrkit.encoders.wav2vec2 import Wav2Vec2
+from asrkit.encoders.whisper import Whisper
 
-__all__ = ["BiLSTM", "Conformer", "Projection"]
+__all__ = ["BiLSTM", "Conformer", "Projection", "Wav2Vec2", "Whisper"]

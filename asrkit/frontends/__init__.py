@@ -2,5 +2,6 @@
 
 from asrkit.frontends.base import Frontend
 from asrkit.frontends.mel import MFCC, LogMel
+from asrkit.frontends.waveform import Waveform
 
-__all__ = ["MFCC", "Frontend", "LogMel"]
+__all__ = ["MFCC", "Frontend", "LogMel", "Waveform"]

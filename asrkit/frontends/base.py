@@ -88,7 +88,7 @@ class Frontend(nn.Module):
 
     def _by_blocks(self, waves: Tensor, lengths: Tensor, counts: Tensor) -> Tensor:
         """The same result without touching the padding. It reads the lengths, which would stall a GPU."""
-        described, pending, waiting = [], [], 0
+        described, pending, waiting = [], list[Tensor](), 0
         for wave, length in zip(waves, lengths.tolist()):
             for piece in self._frames(wave[:length]).split(BLOCK):
                 if waiting + len(piece) > BLOCK:

@@ -1,8 +1,6 @@
 """The banded layout: a row of states where a path stays, advances by one or skips one."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -30,24 +28,24 @@ class Chain:
     weights: Tensor
     sizes: Tensor
 
-    def sum(self, scores: Tensor, lengths: Tensor, with_posteriors: bool) -> tuple[Tensor, Tensor]:
-        x = scores.detach().cpu().numpy()
-        posteriors = np.zeros_like(x) if with_posteriors else np.empty_like(x)  # Untouched memory costs nothing.
-        totals = self._sweep(chain_sum, x, lengths, posteriors, with_posteriors)
-        return totals.to(scores.device), torch.from_numpy(posteriors if with_posteriors else x[:0]).to(scores.device)
+    degree = 3  # Arcs into a state.
 
-    def max(self, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        paths = np.full(scores.shape[:2], -1)
-        totals = self._sweep(chain_max, scores.detach().cpu().numpy(), lengths, paths)
-        return totals.to(scores.device), torch.from_numpy(paths).to(scores.device)
+    def device_arrays(self) -> tuple[Tensor, ...]:
+        """The fields of `kernels.cuda.sweep.Arcs`."""
+        return self.outputs.int(), self.sizes.long(), self.weights.float()
 
-    def _sweep(self, kernel: Callable[..., None], scores: np.ndarray, lengths: Tensor, *results: Any) -> Tensor:
-        frames, sizes = (np.ascontiguousarray(x.cpu().numpy(), np.int64) for x in (lengths, self.sizes))
+    def sweep(self, scores: Tensor, lengths: Tensor, summed: bool, details: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """On the CPU. `graphs.sweeps` is the way in."""
+        x = scores.numpy()
+        frames, sizes = (np.ascontiguousarray(part.cpu().numpy(), np.int64) for part in (lengths, self.sizes))
         outputs = np.ascontiguousarray(self.outputs.cpu().numpy(), np.int32)
-        chain = outputs, np.ascontiguousarray(self.weights.cpu().numpy(), scores.dtype), sizes
-        totals = np.empty(len(scores), scores.dtype)
+        chain = outputs, np.ascontiguousarray(self.weights.cpu().numpy(), x.dtype), sizes
+        totals = np.empty(len(x), x.dtype)
+        blank = np.zeros_like if details else np.empty_like  # Untouched memory costs nothing.
+        found = blank(x) if summed else np.full(x.shape[:2], -1)
+        kernel, results = (chain_sum, (found, details)) if summed else (chain_max, (found,))
         cells = frames * (sizes + FRAME_COST)
-        threads = min(torch.get_num_threads(), len(scores), 1 + int(cells.sum()) // CELLS_WORTH_A_THREAD)
+        threads = min(torch.get_num_threads(), len(x), 1 + int(cells.sum()) // CELLS_WORTH_A_THREAD)
         shares = [np.argsort(-cells)[first::threads].copy() for first in range(threads)]
-        map_threads(lambda rows: kernel(rows, scores, frames, chain, totals, *results), shares, threads)
-        return torch.from_numpy(totals)
+        map_threads(lambda rows: kernel(rows, x, frames, chain, totals, *results), shares, threads)
+        return torch.from_numpy(totals), torch.from_numpy(found if details else found[:0]), scores.new_empty(0)

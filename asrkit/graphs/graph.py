@@ -1,6 +1,6 @@
 """The sparse layout: emitting states with any arcs between them, for alternatives and loops."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ class Graph:
         outputs: (B, S) the column of the frame scores that each state emits.
         initial, final: (B, S) the weights of the arcs from the entry and to the exit.
         sources, targets, weights: (B, A) the other arcs. A weight of minus infinity, as in the padding, means no arc.
+        degree: no state has more arcs than this into it, or out of it. A GPU would have to stop to count them.
         beam: on a CPU, paths that fall this many nats behind are dropped. If none is left, the beam is widened.
     """
 
@@ -32,6 +33,7 @@ class Graph:
     sources: Tensor
     targets: Tensor
     weights: Tensor
+    degree: int
     beam: float = np.inf
 
     @classmethod
@@ -47,60 +49,65 @@ class Graph:
         for row, weights in zip(ends, (initial, final)):
             row[list(weights)] = list(weights.values())
         parts = np.array(outputs, np.int64), *ends, *table[:2].astype(np.int64), table[2]
-        return cls(*(torch.from_numpy(part)[None] for part in parts))
+        degree = max(int(np.bincount(states, minlength=1).max()) for states in parts[3:5])
+        fields: dict[str, Any] = {name: torch.from_numpy(part)[None] for name, part in zip(_PADDING, parts)}
+        return cls(**fields, degree=degree)
 
     @classmethod
     def stack(cls, graphs: Sequence["Graph"]) -> "Graph":
         padded = (pad_sequence([getattr(g, name)[0] for g in graphs], True, value) for name, value in _PADDING.items())
-        return cls(**dict(zip(_PADDING, padded)), beam=graphs[0].beam)
+        return cls(**dict(zip(_PADDING, padded)), degree=max(g.degree for g in graphs), beam=graphs[0].beam)
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Graph":
-        return Graph(
-            **{name: getattr(self, name).to(device, non_blocking=non_blocking) for name in _PADDING}, beam=self.beam
-        )
+        return replace(self, **{name: getattr(self, name).to(device, non_blocking=non_blocking) for name in _PADDING})
+
+    def pin_memory(self) -> "Graph":
+        return replace(self, **{name: getattr(self, name).pin_memory() for name in _PADDING})
 
     def compact(self) -> tuple["Graph", Tensor]:
         """The same graphs over only the columns that each uses, and those (B, C) columns."""
         columns, outputs = zip(*(row.unique(return_inverse=True) for row in self.outputs))
         return replace(self, outputs=torch.stack(outputs)), pad_sequence(list(columns), True)
 
-    def sum(self, scores: Tensor, lengths: Tensor, with_posteriors: bool) -> tuple[Tensor, Tensor]:
-        return self.count(scores, lengths, with_posteriors)[:2]
+    def device_arrays(self) -> tuple[Tensor, ...]:
+        """The fields of `kernels.cuda.sweep.Arcs`: each state's arcs side by side, made without asking the host."""
+        (batch, size), degree = self.outputs.shape, max(1, self.degree)
+        weights = self.weights.float()
+        own = torch.stack([self.targets, self.sources]).masked_fill(weights == -torch.inf, size)
+        own, order = own.sort(stable=True)
+        ranks = torch.arange(own.shape[2], device=own.device) - torch.searchsorted(own, own)
+        places = torch.where(own < size, ranks * size + own, degree * size)  # The last place takes the padding.
 
-    def count(self, scores: Tensor, lengths: Tensor, with_posteriors: bool = True) -> tuple[Tensor, Tensor, Tensor]:
-        """The total scores, the posteriors, and (B, S) how often each state is expected to follow itself."""
-        x = scores.detach().cpu().contiguous().numpy()
-        posteriors = np.zeros((len(x), x.shape[1] * with_posteriors, x.shape[2]), x.dtype)
-        loops = np.zeros(self.outputs.shape)
-        totals = self._sweep(graph_sum, x, lengths, posteriors, loops)
-        return scores.new_tensor(totals), torch.from_numpy(posteriors).to(scores.device), scores.new_tensor(loops)
+        def spread(values: Tensor, empty: float) -> Tensor:
+            table = values.new_full((2, batch, degree * size + 1), empty).scatter_(2, places, values.gather(2, order))
+            return table[..., :-1].unflatten(2, (degree, size))
 
-    def max(self, scores: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
-        paths = np.full(scores.shape[:2], -1)
-        totals = self._sweep(graph_max, scores.detach().cpu().contiguous().numpy(), lengths, paths)
-        return scores.new_tensor(totals), torch.from_numpy(paths).to(scores.device)
+        arcs = spread(weights.expand(2, -1, -1), -torch.inf)
+        neighbours = spread(torch.stack([self.sources, self.targets]).int(), 0)
+        stays = arcs[0].masked_fill(neighbours[0] != torch.arange(size, device=own.device), -torch.inf).logsumexp(1)
+        ends = torch.stack([self.initial, self.final]).float()
+        return self.outputs.int(), own.new_full((batch,), size), arcs, neighbours, ends, stays
 
-    def _sweep(self, kernel: Callable[..., float], scores: np.ndarray, lengths: Tensor, *results: Any) -> list[float]:
+    def sweep(self, scores: Tensor, lengths: Tensor, summed: bool, details: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """On the CPU. `graphs.sweeps` is the way in."""
         outputs, initial, final, sources, targets, weights = (getattr(self, name).cpu().numpy() for name in _PADDING)
-        frames, size = lengths.tolist(), outputs.shape[1]
-        if len(outputs) != len(scores) or not 0 <= outputs.min() <= outputs.max() < scores.shape[2]:
-            raise ValueError(f"Scores of shape {scores.shape} do not fit these {len(outputs)} graphs.")
+        x, frames, size = scores.contiguous().numpy(), lengths.tolist(), outputs.shape[1]
+        if len(outputs) != len(x) or not 0 <= outputs.min() <= outputs.max() < x.shape[2]:
+            raise ValueError(f"Scores of shape {x.shape} do not fit these {len(outputs)} graphs.")
+        found = np.zeros((len(x), x.shape[1] * details, x.shape[2]), x.dtype) if summed else np.full(x.shape[:2], -1)
+        loops = np.zeros((len(x), size * (summed and details)))
 
         def sweep(b: int) -> float:
             arcs = np.flatnonzero(weights[b] > -np.inf)
             arcs = arcs[np.argsort(sources[b, arcs], kind="stable")]
             first = np.searchsorted(sources[b, arcs], np.arange(size + 1))
-            graph = (
-                outputs[b],
-                first,
-                targets[b, arcs],
-                *(x.astype(float) for x in (weights[b, arcs], initial[b], final[b])),
-            )
+            logs = (part.astype(float) for part in (weights[b, arcs], initial[b], final[b]))
+            inputs = x[b, : frames[b]], (outputs[b], first, targets[b, arcs], *logs)
             for beam in sorted({float(self.beam), 4.0 * self.beam, np.inf}):
-                if (
-                    total := kernel(scores[b, : frames[b]], graph, beam, *(result[b] for result in results))
-                ) != -np.inf:
+                total = graph_sum(*inputs, beam, found[b], loops[b]) if summed else graph_max(*inputs, beam, found[b])
+                if total != -np.inf:
                     break
             return total
 
-        return map_threads(sweep, range(len(scores)), torch.get_num_threads())
+        totals = map_threads(sweep, range(len(x)), torch.get_num_threads())
+        return scores.new_tensor(totals), torch.from_numpy(found), scores.new_tensor(loops)

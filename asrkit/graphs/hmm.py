@@ -12,6 +12,7 @@ from torch import Tensor
 from asrkit.graphs.graph import Graph
 from asrkit.records import Utterance
 from asrkit.text.language import Language
+from asrkit.text.lexicon import Lexicon
 
 GARBAGE, SILENCE = 0, 1  # An HMM's first two phones.
 GARBAGE_NAME, SILENCE_NAME = "<unk>", "<sil>"  # A corpus that labels its silences gives the second its own name.
@@ -30,7 +31,7 @@ class Network:
 
     def choose(self, options: Sequence[tuple[Sequence[int], float]]) -> None:
         """Append one of these phone sequences, each with its probability. An empty one makes the choice optional."""
-        ends = {}
+        ends: dict[int, float] = {}
         for phones, chance in options:
             last = {node: weight + math.log(chance) for node, weight in self.ends.items()}
             for phone in phones:
@@ -44,7 +45,7 @@ class Network:
 
 def word_network(words: Sequence[str], language: Language) -> Network:
     """Every pronunciation of each word, with optional silence. The garbage model stands for a word that has none."""
-    ids, lexicon = language.tokenizer.ids, language.lexicon or {}
+    ids, lexicon = language.tokenizer.ids, language.lexicon or Lexicon([])
     choices = [
         [([ids[phone] for phone in said], chance) for said, chance in lexicon[word].items() if ids.keys() >= set(said)]
         if word in lexicon
@@ -112,7 +113,7 @@ def expand(network: Network, tying: np.ndarray) -> Graph:
                 for right in (right for right, other in zip(after, models) if other == model):
                     exits[node, right].append(len(outputs) - 1)
     arcs = [(s, s + step, 0.0) for s in range(len(outputs)) for step in range(1 + ((s + 1) % states > 0))]
-    initial, final = {}, {}
+    initial, final = dict[int, float](), dict[int, float]()
     for source, target, weight in links:
         leaving, entering = exits[source, context[target]], entries[target, context[source]]
         initial |= dict.fromkeys(entering * (source == _EDGE), weight)

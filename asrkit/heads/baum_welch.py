@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asrkit.graphs import sweeps
 from asrkit.graphs.graph import Graph
-from asrkit.graphs.sweeps import best_path
 from asrkit.heads.gaussians import Gaussians, expanded
 from asrkit.kernels.mixtures import share_out, sparse
 from asrkit.kernels.threads import map_threads
@@ -54,16 +54,20 @@ def expect(gaussians: Gaussians, x: Tensor, lengths: Tensor, graph: Graph, viter
     outputs, (graph, columns) = graph.outputs, graph.compact()
     scores = gaussians(x, lengths, columns)
     if viterbi:
-        totals, path = best_path(graph, scores, lengths)
+        totals, path = sweeps.best_path(graph, scores, lengths)
         states, alive = path.clamp(min=0), (path >= 0).to(scores.dtype)
         posteriors = torch.zeros_like(scores).scatter_(2, graph.outputs.gather(1, states)[..., None], alive[..., None])
         loops = scores.new_zeros(outputs.shape).scatter_add_(1, states[:, 1:], alive[:, 1:] * (path.diff() == 0))
     else:
-        totals, posteriors, loops = graph.count(scores, lengths)
+        totals, posteriors, loops = sweeps.posteriors(graph, scores, lengths)
     stays = loops.new_zeros(len(x), len(gaussians.means)).scatter_add_(1, outputs, loops)
     table = gaussians.table().cpu().numpy()
-    pairs = sparse(posteriors.cpu().numpy(), lengths.cpu().numpy(), columns.cpu().numpy(), LEAST_POSTERIOR)
-    return Expectation(table, _flat(x, table), totals.double().cpu().numpy(), *pairs, stays.double().cpu().numpy())
+    frames, owners, values = sparse(
+        posteriors.cpu().numpy(), lengths.cpu().numpy(), columns.cpu().numpy(), LEAST_POSTERIOR
+    )
+    return Expectation(
+        table, _flat(x, table), totals.double().cpu().numpy(), frames, owners, values, stays.double().cpu().numpy()
+    )
 
 
 class Accumulators:

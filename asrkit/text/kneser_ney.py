@@ -47,7 +47,7 @@ def estimate(sentences: Iterable[Sequence[str]], order: int, vocabulary: Iterabl
     levels[0].counts[_START] = 0
 
     table = empty_table(1 + sum(len(level.words) for level in levels))
-    previous, start, lower, guessed = 0, 1, np.array([1 / (len(ids) - 1)]), []
+    previous, start, lower, guessed = 0, 1, np.array([1 / (len(ids) - 1)]), list[str]()
     for n, level in enumerate(levels, 1):
         if (discounts := _discounts(level.counts)) is None:
             discounts, guessed = FALLBACK_DISCOUNTS, [*guessed, str(n)]

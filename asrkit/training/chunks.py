@@ -1,12 +1,10 @@
-"""Features and graphs for EM, computed once and kept on disk, so that memory does not grow with the corpus."""
+"""Features and graphs for EM, a few speakers at a time."""
 
-import pickle
-import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -14,8 +12,7 @@ from torch import Tensor
 from asrkit.data.batching import pad, read_batches
 from asrkit.model import Model
 from asrkit.records import Utterance
-
-T = TypeVar("T")
+from asrkit.training.spill import Spill
 
 CHUNK_SECONDS = 300
 CHUNK_SPEAKERS = 64
@@ -37,10 +34,8 @@ class Chunks:
     """A corpus in chunks of whole speakers. An utterance with no known speaker is its own speaker."""
 
     def __init__(self, utterances: Sequence[Utterance], model: Model, folder: Path) -> None:
-        self.utterances, self.model, self.folder = utterances, model, folder
+        self.utterances, self.model, self.remembered = utterances, model, Spill(folder)
         self.unreadable: dict[int, Exception] = {}
-        self._file: IO[bytes] | None = None
-        self._places: dict[Any, int] = {}
         by_speaker: defaultdict[Any, list[int]] = defaultdict(list)
         heard: defaultdict[str | None, float] = defaultdict(float)
         for index, u in enumerate(utterances):
@@ -64,17 +59,6 @@ class Chunks:
     def features(self, chunk: int) -> list[Features]:
         return self.remembered(chunk, lambda: self._compute(chunk))
 
-    def remembered(self, key: Any, make: Callable[[], T]) -> T:
-        """The file has no name, so nobody else can write to it and a killed run leaves nothing behind."""
-        self._file = self._file or tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
-        if key in self._places:
-            self._file.seek(self._places[key])
-            return pickle.load(self._file)
-        value = make()
-        self._places[key] = self._file.seek(0, 2)
-        pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
-        return value
-
     @torch.no_grad()
     def _compute(self, chunk: int) -> list[Features]:
         frontend, errors = self.model.frontend, dict[int, Exception]()
@@ -84,12 +68,12 @@ class Chunks:
             [self.utterances[i] for i, _ in members], frontend.sample_rate, BATCH_SECONDS, errors
         ):
             x, lengths = (
-                part.cpu() for part in frontend.unnormalized(*(part.to(frontend.window.device) for part in pad(waves)))
+                part.cpu() for part in frontend.unnormalized(*(part.to(self.model.device) for part in pad(waves)))
             )
             batches.append(Features(x, lengths, [members[row][0] for row in rows], [members[row][1] for row in rows]))
             sums.index_add_(0, torch.tensor(batches[-1].speakers), torch.cat([x.sum(1), lengths[:, None]], 1))
         for batch in batches:
             parts = batch.x, batch.lengths, (sums[:, :-1] / sums[:, -1:])[batch.speakers, None]
-            batch.x = frontend.normalizer(*(part.to(frontend.window.device) for part in parts)).cpu()
+            batch.x = frontend.normalizer(*(part.to(self.model.device) for part in parts)).cpu()
         self.unreadable |= {members[row][0]: error for row, error in errors.items()}
         return batches

@@ -4,11 +4,13 @@ import importlib
 import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import hydra
 from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
@@ -20,6 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from asrkit.files import suggest
+from asrkit.training.folder import flattened, new_folder
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -37,33 +40,47 @@ class UserConfigs(SearchPathPlugin):
 
 def compose(overrides: list[str]) -> dict[str, Any]:
     """The config that these command-line overrides give, as plain data."""
+    overrides = [_prepared(override) for override in overrides]
+    if not (config := _composed(overrides))["init_from"]:
+        return config
+    from asrkit.training.transfer import settled
+
+    typed = [override.lstrip("+").partition("=")[0] for override in overrides]
+    return settled(config, typed, lambda preset: _composed([f"preset={preset}"] * ("preset" not in typed) + overrides))
+
+
+def _composed(overrides: list[str]) -> dict[str, Any]:
     Plugins.instance().register(UserConfigs)
-    with hydra.initialize_config_dir(str(BUILT_IN), version_base="1.3"):
+    inside_sweep = GlobalHydra.instance().is_initialized()
+    with nullcontext() if inside_sweep else hydra.initialize_config_dir(str(BUILT_IN), version_base="1.3"):
         try:
-            return _plain(hydra.compose("train", [_prepared(override) for override in overrides]))
+            config: Any = OmegaConf.to_container(hydra.compose("train", overrides), resolve=True, throw_on_missing=True)
         except (HydraException, OmegaConfBaseException, YAMLError) as error:
             raise ValueError(_explain(error, overrides)) from None
+    return config
 
 
-def launch(job: Callable[[dict[str, Any], int | None], None], arguments: list[str]) -> None:
-    """Call `job` with the config and, in a sweep, the job's number. Hydra's own flags work as usual."""
+def launch(job: Callable[[dict[str, Any]], None], arguments: list[str]) -> None:
+    """Call `job` with each config that the arguments give. Hydra's own flags work as usual."""
     arguments = [_prepared(argument) for argument in arguments]
     overrides = [argument for argument in arguments if "=" in argument and not argument.startswith("-")]
     Plugins.instance().register(UserConfigs)
-    flags = {argument for argument in arguments if argument not in overrides}
+    flags = [argument for argument in arguments if argument not in overrides]
     if not flags:
-        return job(compose(overrides), None)
-    if flags <= {"-m", "--multirun"}:
-        for choice in _choices(overrides):  # Find a mistake now, and not hours into the sweep.
-            compose(choice)
+        return job(compose(overrides))
+    if not flags[0].startswith("-"):
+        raise ValueError(f"{flags[0]!r} is no setting. Write key=value without spaces, as in experiment=ctc_bilstm.")
+    if {*flags} <= {"-m", "--multirun"}:
+        configs = [compose(choice) for choice in _choices(overrides)]  # Find a mistake now, and not hours later.
+        arguments = ["-m", *overrides] + ([] if configs[0]["run_dir"] else [f"run_dir={new_folder('sweep')}"])
 
     @hydra.main(str(BUILT_IN), "train", version_base="1.3")
-    def main(config: DictConfig) -> None:
+    def main(_: DictConfig) -> None:
         state = HydraConfig.get()
-        job(
-            _plain(config) | {"run_dir": state.sweep.dir} if state.mode == RunMode.MULTIRUN else _plain(config),
-            state.job.num if state.mode == RunMode.MULTIRUN else None,
-        )
+        config = compose(list(state.overrides.task))
+        if state.mode == RunMode.MULTIRUN:
+            config["run_dir"] = str(Path(state.sweep.dir, state.sweep.subdir))
+        job(config)
 
     sys.argv[1:] = arguments
     main()
@@ -96,17 +113,6 @@ def _choices(overrides: list[str]) -> Iterator[list[str]]:
         yield [values[index % len(values)] for values in options]
 
 
-def _plain(config: DictConfig) -> dict[str, Any]:
-    return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
-
-
-def _keys(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in config.items():
-        yield prefix + key
-        if isinstance(value, Mapping):
-            yield from _keys(value, f"{prefix}{key}.")
-
-
 def _explain(error: Exception, overrides: list[str]) -> str:
     message = " ".join(str(error).split())
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
@@ -115,7 +121,7 @@ def _explain(error: Exception, overrides: list[str]) -> str:
     if mistyped := re.match(r"Could not override '([^']+)'", message):
         groups = [folder.name for folder in BUILT_IN.iterdir() if folder.is_dir()]
         config = hydra.compose("train", [override for override in overrides if override.partition("=")[0] in groups])
-        known = {*groups, *_keys(OmegaConf.to_container(config))}  # type: ignore[arg-type]
+        known = {*groups, *dict(flattened(OmegaConf.to_container(config)))}  # type: ignore[arg-type]
         return f"There is no config key {mistyped[1]!r}. {suggest(mistyped[1], known)}"
     if "Ambiguous value" in message:
         return f"{message.partition(' 1. To')[0]}. Add -m to sweep over the values, or write a list as [a,b]."
@@ -125,6 +131,6 @@ def _explain(error: Exception, overrides: list[str]) -> str:
 def import_components(config: Mapping[str, Any]) -> None:
     """Import the modules that the user's own config names, which registers their classes."""
     for role in ("frontend", "encoder", "head"):
-        module = (config[role] or {}).get("_target_", "").rpartition(".")[0]
+        module = (config.get(role) or {}).get("_target_", "").rpartition(".")[0]
         if module and module.partition(".")[0] != "asrkit":
             importlib.import_module(module)

@@ -12,9 +12,11 @@ from asrkit.graphs.sweeps import total_score
 from asrkit.model import Model
 from asrkit.recognizer import Recognizer
 from asrkit.records import Utterance
-from asrkit.training.gradient import GradientTraining, fit_statistics, train_network
+from asrkit.training import transfer
+from asrkit.training.gradient import GradientTraining
 from asrkit.training.language import ctc_language
 from asrkit.training.loading import Batch
+from asrkit.training.network import initialise, train_network
 from asrkit.training.run import Run
 from asrkit.training.tuning import check_search
 
@@ -60,11 +62,11 @@ class CTCObjective:
 
 def train_ctc(run: Run, previous: Recognizer | None) -> Recognizer:
     language, train = ctc_language(run)
-    parts = {role: run.config[role] for role in ("frontend", "encoder", "head")}
+    parts = transfer.parts(run)
     parts["head"] = parts["head"] | {"output_dim": len(language.tokenizer.tokens)}
     recognizer = Recognizer(Model(parts), language)
     train = run.fitting(train, recognizer.model, lambda u: frames_needed(language.tokenizer.encode(language.target(u))))
     check_search(run, recognizer)
-    fit_statistics(recognizer, train)
-    objectives = (CTCObjective(recognizer, utterances) for utterances in (train, run.corpus.dev))
+    initialise(run, recognizer, train)
+    objectives = (CTCObjective(recognizer, utterances) for utterances in (train, run.short_dev))
     return train_network(run, GradientTraining(run, "ctc", recognizer, *objectives))

@@ -108,28 +108,11 @@ class EMTraining(Stage):
         self._report(sums.frames)
         self.gaussians.update(moments, frames, self.floor, LEAST_FRAMES)
         self.head.update_transitions(torch.from_numpy(sums.stays).to(self.device), moments[..., -1].sum(1))
-        self.log(
-            "train_log_likelihood",
-            sums.log_likelihood / sums.frames.sum(),
-            prog_bar=True,
-            on_step=False,
-            on_epoch=True,
-            batch_size=1,
-        )
-        self.log(
-            "gaussians",
-            float((self.gaussians.weights > 0).sum()),
-            prog_bar=True,
-            on_step=False,
-            on_epoch=True,
-            batch_size=1,
-        )
+        figures = {"train_log_likelihood": sums.log_likelihood / sums.frames.sum()}
+        figures["gaussians"] = float((self.gaussians.weights > 0).sum())
+        self.log_dict(figures, prog_bar=True, on_step=False, on_epoch=True, batch_size=1)
         progress = ((self.current_epoch + 1) / self.total_steps - GROWTH[0]) / (GROWTH[1] - GROWTH[0])
-        if (
-            progress > 0
-            and self.current_epoch + 1 < self.total_steps * GROWTH[1] + 1 <= self.total_steps + 1
-            and self.current_epoch + 1 < self.total_steps
-        ):
+        if progress > 0 and self.current_epoch < min(self.total_steps * GROWTH[1], self.total_steps - 1):
             most = round(self.gaussians.weights.shape[1] ** min(progress, 1))
             self.gaussians.split((frames / self.options["frames_per_gaussian"]).clamp(1, most).long())
         if self.head.adapted is not None:

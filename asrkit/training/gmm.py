@@ -19,8 +19,8 @@ from asrkit.recognizer import Recognizer, load
 from asrkit.training import alignments
 from asrkit.training.chunks import Chunks
 from asrkit.training.em import LEAST_FRAMES, train_em
-from asrkit.training.gradient import fit_statistics
 from asrkit.training.language import hmm_language, hmm_recognizer
+from asrkit.training.network import fit_statistics
 from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
@@ -77,6 +77,19 @@ def train_monophones(run: Run, previous: Recognizer | None) -> Recognizer:
         return recognizer, chunks
 
     return _run_em(run, "gmm_mono", options["mono"], flat_start)
+
+
+def refit(run: Run, previous: Recognizer | None) -> Recognizer:
+    """More iterations for the GMM system of `init_from`, on this run's corpus."""
+
+    def from_source() -> tuple[Recognizer, Chunks]:
+        assert run.source
+        recognizer = hmm_recognizer(run.source.model, *hmm_language(run, run.source))
+        recognizer.using().search()
+        log.info(f"Starting from {run.config['init_from']}: all of its states and Gaussians are loaded.")
+        return recognizer, Chunks(alignments.alignable(run, recognizer), recognizer.model, run.folder)
+
+    return _run_em(run, "gmm_refit", run.config["gmm"]["refit"], from_source)
 
 
 def _aligned(

@@ -1,8 +1,8 @@
-"""Training a network by gradient descent, under any objective."""
+"""The Lightning module that trains a network by gradient descent, under any objective."""
 
-import logging
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,15 +12,12 @@ from hydra.utils import instantiate
 from torch import Tensor
 
 from asrkit.data.augment import Augmentation
-from asrkit.recognizer import BATCH_SECONDS, Recognizer, load
+from asrkit.recognizer import Recognizer
 from asrkit.records import Utterance
-from asrkit.training.loading import Batch, Examples, Once, Shuffled
+from asrkit.training.freezing import LAYER_MIX, KeptEncoder, has_fixed_encoder, thaw_steps
+from asrkit.training.loading import Batch
 from asrkit.training.run import Run
-from asrkit.training.trainer import Stage, fit, new_trainer, worker_count
-
-log = logging.getLogger(__name__)
-
-STATISTICS_FROM = 2000  # Utterances that the feature statistics are taken from.
+from asrkit.training.trainer import Stage
 
 
 class Objective(Protocol):
@@ -41,23 +38,48 @@ class Objective(Protocol):
 
 
 class GradientTraining(Stage):
-    """Keeps the model with the fewest dev errors, and of equal ones the latest, as the run's model.ckpt."""
+    """Keeps the model with the fewest dev errors, and of equal ones the latest, as the run's model.ckpt.
+
+    Attributes:
+        ranking: the dev error rate and the step of the best models so far, best first, as many as are averaged.
+        judged: the step at which dev was last scored.
+    """
 
     def __init__(self, run: Run, name: str, recognizer: Recognizer, train: Objective, dev: Objective) -> None:
         super().__init__(recognizer, name)
         self.run, self.objective, self.dev = run, train, dev
         self.augmentation = Augmentation(**run.config["augment"])
-        self.best, self.judged = math.inf, -1
+        self.ranking, self.judged = list[tuple[float, int]](), -1
         self._counts: list[tuple[int, int]] = []
+        self.thaws = thaw_steps(self.model, run.config["freeze"])
+        for weight, step in self.thaws.items():
+            weight.requires_grad_(step < math.inf)
+        fixed = has_fixed_encoder(self.model) and not self.augmentation.changes_speech
+        self.kept = KeptEncoder(self.model, run.folder) if fixed else None
+
+    def on_train_batch_start(self, batch: Any, batch_index: int) -> None:
+        if self.trainer.world_size == 1:  # DDP wants the same gradients in every step, so there they are dropped.
+            for weight, step in self.thaws.items():
+                weight.requires_grad_(self.global_step >= step)
+
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        for weight, step in self.thaws.items():
+            weight.grad = weight.grad if self.global_step >= step else None
+
+    def encoded(self, split: str, batch: Batch) -> tuple[Tensor, Tensor]:
+        if self.kept:
+            return self.kept(split, batch)
+        frontend = self.model.frontend
+        features, lengths = frontend(batch.waves, batch.lengths)
+        if split == "train":
+            is_spectrum = getattr(frontend, "is_spectrum", False)
+            features = self.augmentation.apply(features, lengths, batch.draws, frontend.clock.step, is_spectrum)
+        return self.model.encode(features, lengths)
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
         self._reseed(batch_index)
-        features, lengths = self.model.frontend(batch.waves, batch.lengths)
-        frontend = self.model.frontend
-        is_spectrum = getattr(frontend, "is_spectrum", False)
-        features = self.augmentation.apply(features, lengths, batch.draws, frontend.clock.step, is_spectrum)
-        figures = self.objective.loss(*self.model.encode(features, lengths), batch.targets)
-        self._log("train", figures, len(lengths))
+        figures = self.objective.loss(*self.encoded("train", batch), batch.targets)
+        self._log("train", figures, len(batch.waves))
         return figures["loss"]
 
     def _reseed(self, batch_index: int) -> None:
@@ -76,22 +98,33 @@ class GradientTraining(Stage):
         if not batch:
             return
         with torch.autocast(self.device.type, enabled=False):  # As `asrkit evaluate` will run it.
-            encoded, lengths = self.model.encode(*self.model.frontend(batch.waves, batch.lengths))
+            encoded, lengths = self.encoded("dev", batch)
             self._log("dev", self.dev.loss(encoded, lengths, batch.targets), len(lengths))
             self._counts.append(self.dev.errors(encoded, lengths, batch))
 
     def on_validation_epoch_end(self) -> None:
         errors, total = np.sum(self.gathered(self._counts), 0)
-        rate, self._counts, self.judged = 100 * errors / max(total, 1), [], self.global_step
+        rate, self._counts = float(100 * errors / max(total, 1)), []
         self.log(f"dev_{self.dev.metric}", rate, prog_bar=True)
         if self.trainer.sanity_checking:
             return
         self.check_weights()
         # Until a model beats saying nothing, its errors tell nothing, and the latest is the best guess.
-        if min(rate, 100) <= self.best:
-            self.best = float(min(rate, 100))
-            if self.trainer.is_global_zero:
-                self.recognizer.save(self.run.folder / "model.ckpt")
+        entry, self.judged = (min(rate, 100), self.global_step), self.global_step
+        is_best, most = not self.ranking or entry[0] <= self.ranking[0][0], self.run.config["average"]
+        self.ranking = sorted([entry, *self.ranking], key=lambda kept: kept[0])[:most]
+        if self.run.is_main and is_best:
+            self.recognizer.save(self.run.folder / "model.ckpt")
+        if self.run.is_main and most > 1 and self.trainer.state.fn == "fit" and entry in self.ranking:
+            self.recognizer.save(self.ranked_path(self.global_step))
+
+    def ranked_path(self, step: int) -> Path:
+        return self.run.folder / self.name / f"step-{step}.ckpt"
+
+    def saved(self) -> None:
+        wanted = {self.ranked_path(step) for _, step in self.ranking}
+        for path in set((self.run.folder / self.name).glob("step-*.ckpt")) - wanted:
+            path.unlink()
 
     def check_weights(self) -> None:
         if not all(weight.isfinite().all() for weight in self.model.parameters()):
@@ -102,10 +135,10 @@ class GradientTraining(Stage):
     def on_save_checkpoint(self, contents: dict[str, Any]) -> None:
         self.check_weights()
         super().on_save_checkpoint(contents)
-        contents["best"] = self.best
+        contents.update(ranking=self.ranking, judged=self.judged)
 
     def on_load_checkpoint(self, contents: dict[str, Any]) -> None:
-        self.best = contents["best"]
+        self.ranking, self.judged = contents["ranking"], contents["judged"]
 
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
@@ -117,15 +150,17 @@ class GradientTraining(Stage):
 
     def configure_optimizers(self) -> Any:
         """A linear warm-up, then half a cosine down to zero. Biases and norms have no weight decay."""
-        weights = list(self.model.parameters())
-        groups = [
-            {"params": [w for w in weights if w.ndim > 1]},
-            {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0},
-        ]
+        grouped: dict[tuple[bool, bool], list[Tensor]] = {}
+        for key, weight in self.model.named_parameters():
+            if self.thaws.get(weight, 0) < math.inf:
+                grouped.setdefault((key.startswith("head.") or key == LAYER_MIX, weight.ndim > 1), []).append(weight)
+        groups = [{"params": ws} | ({} if decays else {"weight_decay": 0}) for (_, decays), ws in grouped.items()]
         try:
             optimizer = instantiate(self.run.config["optimizer"], _partial_=True, _convert_="all")(groups)
         except (InstantiationException, TypeError) as error:
             raise ValueError(f"optimizer: {error.__cause__ or error}") from None
+        for group, (in_head, _) in zip(optimizer.param_groups, grouped):
+            group["lr"] *= 1 if in_head else self.run.config["encoder_lr_scale"]
         total = max(1, self.trainer.estimated_stepping_batches)
         if math.isinf(total):
             raise ValueError("The learning-rate schedule needs an end: set trainer.max_epochs or trainer.max_steps.")
@@ -138,28 +173,3 @@ class GradientTraining(Stage):
 
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
-
-
-def fit_statistics(recognizer: Recognizer, utterances: Sequence[Utterance]) -> None:
-    """Give the front end its corpus mean and variance."""
-    frontend = recognizer.model.frontend
-    if hasattr(frontend, "normalizer"):
-        examples = Examples(utterances[:: 1 + len(utterances) // STATISTICS_FROM], frontend.sample_rate)
-        batches = examples.load(examples.in_order(BATCH_SECONDS))
-        frontend.normalizer.fit(frontend.unnormalized(batch.waves, batch.lengths) for batch in batches)
-
-
-def train_network(run: Run, module: GradientTraining) -> Recognizer:
-    config, train, dev, rate = run.config, module.objective, module.dev, module.model.sample_rate
-    hours = sum(u.seconds for u in train.utterances) / 3600
-    epochs = config["data"]["epochs"] or min(150, max(20, 80 / math.sqrt(hours)))
-    trainer = new_trainer(run, module.name, max(1, round(epochs * config["epoch_scale"])))
-    workers, size = worker_count(run, trainer), sum(weight.numel() for weight in module.parameters())
-    log.info(f"{module.name}: {size / 1e6:.2f} M weights, on {trainer.strategy.root_device} in {trainer.precision}")
-    examples = Examples(train.utterances, rate, train.targets, train.allows, module.augmentation, config["seed"])
-    batches = Shuffled(examples, trainer, workers, config["data"]["batch_seconds"])
-    dev_batches = Once(Examples(dev.utterances, rate, dev.targets), trainer, workers, BATCH_SECONDS)
-    fit(run, trainer, module, batches, dev_batches)
-    if module.judged != trainer.global_step and trainer.limit_val_batches:  # Steps came after the last look at dev.
-        trainer.validate(module, dev_batches, verbose=False)
-    return load(run.folder, "cpu") if module.best < math.inf and run.is_main else module.recognizer

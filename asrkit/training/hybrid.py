@@ -19,10 +19,11 @@ from asrkit.heads import HMM
 from asrkit.model import Model
 from asrkit.recognizer import Recognizer, load
 from asrkit.records import Utterance
-from asrkit.training import alignments
-from asrkit.training.gradient import GradientTraining, fit_statistics, train_network
+from asrkit.training import alignments, transfer
+from asrkit.training.gradient import GradientTraining
 from asrkit.training.language import hmm_language, hmm_recognizer
 from asrkit.training.loading import Batch
+from asrkit.training.network import initialise, train_network
 from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
@@ -123,7 +124,7 @@ class FrameTraining(GradientTraining):
     dev: FrameObjective
 
     def __init__(self, run: Run, recognizer: Recognizer, train: Sequence[Utterance], source: Recognizer | None) -> None:
-        objectives = FrameObjective(recognizer, train), FrameObjective(recognizer, run.corpus.dev)
+        objectives = FrameObjective(recognizer, train), FrameObjective(recognizer, run.short_dev)
         super().__init__(run, "hybrid", recognizer, *objectives)
         self.objective.smoothing = run.config["hybrid"]["label_smoothing"]
         self.source, self.labelled_at = source, 0
@@ -138,7 +139,7 @@ class FrameTraining(GradientTraining):
         if self.current_epoch in due and self.current_epoch > self.labelled_at:
             self._use_labels(self.current_epoch)
             self.model.train()
-            self.best = np.inf  # Frame errors against the old labels and the new do not compare.
+            self.ranking.clear()  # Frame errors against the old labels and the new do not compare.
 
     def _use_labels(self, epoch: int) -> None:
         aligner, self.labelled_at = self.recognizer if epoch else self.source, epoch
@@ -181,30 +182,32 @@ def train_hybrid(run: Run, source: Recognizer | None) -> Recognizer:
     options = run.config["hybrid"]
     if options["start"] not in STARTS or (options["gmm"] and options["start"] != "gmm"):
         raise ValueError(f"hybrid.start must be one of {', '.join(STARTS)}, and gmm if hybrid.gmm is given.")
-    if options["gmm"]:
-        source = load(options["gmm"], "cpu")
-        if not isinstance(source.model.head, HMM):
+    if options["gmm"] or (source is None and run.source and options["start"] == "gmm"):
+        given = load(options["gmm"] or run.config["init_from"], run.device)
+        if not isinstance(given.model.head, HMM):
             raise ValueError(f"hybrid.gmm={options['gmm']} is not an HMM system.")
-        source = source.using(lm=run.given_lm, lexicon=run.config["lexicon"])
+        source = hmm_recognizer(given.model, *hmm_language(run, given))
     if source:
         language, words, tying = source.language, source.settings.closed, source.model.head.table
     else:
         language, words = hmm_language(run)
         tying = hmm.monophones(len(language.tokenizer.tokens), run.config["gmm"]["states"])
-    parts = {role: run.config[role] for role in ("frontend", "encoder")} | {
-        "head": run.config["head"] | HMM.sizes(tying)
-    }
+    parts = transfer.parts(run)
+    parts["head"] = parts["head"] | HMM.sizes(tying)
     step = source.model.clock.step if source else 0.01
-    parts["head"].setdefault("upsampling", max(1, round(Model(parts).clock.step / step)))
-    recognizer = hmm_recognizer(Model(parts), language, words)
+    model = Model(parts)
+    if "upsampling" not in parts["head"]:
+        parts["head"] = parts["head"] | {"upsampling": max(1, round(model.clock.step / step))}
+        model = Model(parts)
+    recognizer = hmm_recognizer(model, language, words)
     head = recognizer.model.head
     head.tying.copy_(torch.from_numpy(tying))
     if source:  # The same mean durations, should the frame rates differ after all.
         head.stay.copy_((1 - (1 - source.model.head.stay) * recognizer.model.clock.step / step).clamp(min=0.05))
     recognizer.using().search()
     train = alignments.alignable(run, recognizer)
-    fit_statistics(recognizer, train)
+    initialise(run, recognizer, train)
     if options["start"] != "flat":
         return train_network(run, FrameTraining(run, recognizer, train, source))
-    objectives = (FullSumObjective(recognizer, utterances) for utterances in (train, run.corpus.dev))
+    objectives = (FullSumObjective(recognizer, utterances) for utterances in (train, run.short_dev))
     return train_network(run, GradientTraining(run, "hybrid", recognizer, *objectives))

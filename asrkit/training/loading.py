@@ -1,6 +1,7 @@
 """Batches of audio from disk. Each is a pure function of the seed, the epoch and its utterances."""
 
 import logging
+import signal
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -31,6 +32,13 @@ class Batch(NamedTuple):
     indices: Tensor
 
 
+def _outlast_signals(worker: int) -> None:
+    """A scheduler signals every process of a job. The workers stay until the main one has had time to save."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if hasattr(signal, "alarm"):
+        signal.signal(signal.SIGTERM, lambda *_: signal.alarm(20))
+
+
 class Examples(Dataset):
     """Maps `(epoch, indices)` to a batch. Indices past the utterances are clips without speech.
 
@@ -54,11 +62,12 @@ class Examples(Dataset):
         self.seconds = [u.seconds for u in utterances]
         extra = int(self.augmentation.non_speech * len(utterances))
         self.seconds += np.random.default_rng(seed).choice(self.seconds, extra).tolist()
+        self.varies = True  # From one epoch to the next.
         self._unreadable: set[int] = set()
 
     def __getitem__(self, key: Key) -> Batch:
         epoch, indices = key
-        generators = [np.random.default_rng([self.seed, epoch, index]) for index in indices]
+        generators = [np.random.default_rng([self.seed, epoch * self.varies, index]) for index in indices]
         waves, sources, speeds = zip(*map(self._example, indices, generators))
         draws = np.stack([rng.random(DRAWS, np.float32) for rng in generators])
         batch, lengths = pad(waves, round(PAD_SECONDS * self.sample_rate))
@@ -84,7 +93,13 @@ class Examples(Dataset):
     def load(self, keys: Sequence[Key], workers: int = 0, pinned: bool = False) -> Iterator[Batch]:
         # With its own generator, a loader leaves the global one, and so the dropout, alone.
         yield from DataLoader(
-            self, None, sampler=keys, num_workers=workers, pin_memory=pinned, generator=torch.Generator()
+            self,
+            None,
+            sampler=keys,
+            num_workers=workers,
+            pin_memory=pinned,
+            generator=torch.Generator(),
+            worker_init_fn=_outlast_signals,
         )
 
     def in_order(self, budget: float) -> list[Key]:

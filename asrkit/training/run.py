@@ -1,28 +1,25 @@
 """One run: its config, its folder and its checked corpus."""
 
-import itertools
+import hashlib
+import json
 import logging
-import os
-import sys
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
-from lightning.pytorch.utilities import rank_zero_only
 
 from asrkit.console import track
 from asrkit.data.audio import audio_seconds
 from asrkit.data.corpora import SPLITS, Corpus, load_corpus
 from asrkit.files import some, write_text
 from asrkit.model import Model
+from asrkit.recognizer import LONG_SECONDS, Recognizer, restore
 from asrkit.records import Utterance
 from asrkit.text.ngram import NgramLM
+from asrkit.training import processes
 
 log = logging.getLogger(__name__)
 
@@ -36,14 +33,26 @@ class Run:
     config: dict[str, Any]
     folder: Path
     corpus: Corpus
+    is_main: bool = True
     problems: list[str] = field(default_factory=list)
 
     @classmethod
-    def prepare(cls, config: dict[str, Any], folder: Path) -> "Run":
+    def prepare(cls, config: dict[str, Any], folder: Path, is_main: bool) -> "Run":
         """Read the corpus and check its audio. Dev and test utterances are reported but never left out."""
-        run = cls(config, folder, load_corpus(**{k: v for k, v in config["data"].items() if k not in _NOT_FOR_READERS}))
+        corpus = load_corpus(**{key: value for key, value in config["data"].items() if key not in _NOT_FOR_READERS})
+        run, digest = cls(config, folder, corpus, is_main), hashlib.sha256()
         for split in SPLITS:
-            setattr(run.corpus, split, run._measured(split))
+            digest.update("".join(f"{split}{u.id}{u.text}{u.phones}{u.start}" for u in getattr(corpus, split)).encode())
+
+        def scan(path: Path) -> None:
+            found = {split: _scanned(getattr(corpus, split), split) for split in SPLITS}
+            write_text(path, json.dumps({"digest": digest.hexdigest(), **found}))
+
+        scanned = json.loads(run.once(folder / "corpus.json", scan).read_bytes())
+        if scanned["digest"] != digest.hexdigest():
+            raise ValueError(f"{folder} cannot be resumed: its corpus's utterances or transcripts have changed.")
+        for split in SPLITS:
+            setattr(corpus, split, run._measured(split, scanned[split]))
         if not run.corpus.train:
             raise ValueError("No training utterance is usable.")
         heard = {(u.audio, u.start) for u in run.corpus.train}
@@ -57,27 +66,40 @@ class Run:
         return run
 
     @property
-    def is_main(self) -> bool:
-        return rank_zero_only.rank == 0
+    def device(self) -> str | None:
+        """For `load`."""
+        return "cpu" if self.config["trainer"]["accelerator"] == "cpu" else None
+
+    @cached_property
+    def source(self) -> Recognizer | None:
+        """The model of `init_from`."""
+        return restore(self.config["init_from"]) if self.config["init_from"] else None
+
+    @cached_property
+    def short_dev(self) -> list[Utterance]:
+        """The dev utterances that can be taken whole, which are those that steer training and tuning."""
+        limit = max(LONG_SECONDS, self.config["data"]["max_seconds"])
+        if not (short := [u for u in self.corpus.dev if u.seconds <= limit]):
+            raise ValueError(f"Every dev recording lasts more than {limit:g} s. Give data.dev shorter segments.")
+        long = [u.name for u in self.corpus.dev if u.seconds > limit]
+        self.report(f"{len(long)} dev recordings last more than {limit:g} s, and count only in the final score", long)
+        return short
 
     @cached_property
     def given_lm(self) -> NgramLM | None:
         return NgramLM.from_arpa(self.config["lm"]) if self.config["lm"] else None
 
-    def _measured(self, split: str) -> list[Utterance]:
+    def _measured(self, split: str, durations: list[float | str]) -> list[Utterance]:
         utterances, limit = getattr(self.corpus, split), self.config["data"]["max_seconds"]
         kept, faults = [], []
-        for u in track(utterances, f"Checking {split}"):
-            try:
-                if not (u.duration and len(utterances) > SCANNED):
-                    u = replace(u, duration=audio_seconds(u.audio, u.start, u.end))
-                if split == "train" and u.seconds > limit:
-                    raise ValueError(f"it lasts {u.seconds:.0f} s, past data.max_seconds={limit}")
-            except (OSError, ValueError) as error:
-                faults.append(f"{u.name}: {error}")
-                if split == "train":
-                    continue
-            kept.append(u)
+        for u, found in zip(utterances, durations):
+            if split == "train" and not isinstance(found, str) and found > limit:
+                found = f"it lasts {found:.0f} s, past data.max_seconds={limit}"
+            if isinstance(found, str):
+                faults.append(f"{u.name}: {found}")
+                kept += [replace(u, duration=None)] * (split != "train")
+            else:
+                kept.append(u if u.duration == found else replace(u, duration=found))
         outcome = "are left out" if split == "train" else "will be scored as if nothing was recognised"
         self.report(f"{len(faults)} of {len(utterances)} {split} utterances have unusable audio and {outcome}", faults)
         return kept
@@ -114,46 +136,25 @@ class Run:
         return self.usable(utterances, check)
 
     def once(self, path: Path, make: Callable[[Path], Any]) -> Path:
-        """Have the main process write a file, unless an earlier attempt did, while any others wait for it."""
-        parent = os.getppid()
-        if self.is_main and not path.exists():
-            make(path)
-        while not path.exists():
-            if os.getppid() != parent:
-                sys.exit(1)
-            time.sleep(0.2)
-        return path
+        return processes.once(path, make, self.is_main)
 
     def report(self, summary: str, details: Sequence[str]) -> None:
         """Warn once, and keep the whole list in the run's problems.txt."""
-        if details and (entry := "\n  ".join([f"{summary}:", *details])) not in self.problems:
+        if self.is_main and details and (entry := "\n  ".join([f"{summary}:", *details])) not in self.problems:
             self.problems.append(entry)
             write_text(self.folder / "problems.txt", "\n".join(self.problems) + "\n")
             rest = [f"and {len(details) - SHOWN} more in {self.folder / 'problems.txt'}"] * (len(details) > SHOWN)
             log.warning("\n  ".join([f"{summary}:", *details[:SHOWN], *rest]))
 
 
-def claim_folder(config: dict[str, Any]) -> Path:
-    """The run's folder: a new one under `runs/`, an empty `run_dir`, or with `resume` the same run's."""
-    if config["run_dir"] is None:
-        if config["resume"]:
-            raise ValueError("resume=true needs run_dir=DIR, the run to continue.")
-        stem = f"{datetime.now():%Y%m%d-%H%M%S}-{config['name']}-{config['data']['name']}"
-        for attempt in itertools.count():
-            try:
-                (folder := Path("runs", f"{stem}-{attempt}" if attempt else stem)).mkdir(parents=True)
-                return folder
-            except FileExistsError:
-                continue
-    folder = Path(str(config["run_dir"])).expanduser()
-    folder.mkdir(parents=True, exist_ok=True)
-    if not any(path for path in folder.iterdir() if path.name != "problems.txt" and not path.name.startswith(".")):
-        return folder
-    if not (config["resume"] and (folder / "config.yaml").is_file()):
-        hint = "Add resume=true to continue that run, or choose" if (folder / "config.yaml").is_file() else "Choose"
-        raise FileExistsError(f"{folder} is not empty. {hint} another run_dir.")
-    return folder
-
-
-def save_config(config: dict[str, Any], folder: Path) -> None:
-    write_text(folder / "config.yaml", yaml.safe_dump(config, allow_unicode=True, sort_keys=False))
+def _scanned(utterances: Sequence[Utterance], split: str) -> list[float | str]:
+    """Each utterance's seconds, or what is wrong with its audio."""
+    found: list[float | str] = []
+    for u in track(utterances, f"Checking {split}"):
+        try:
+            found.append(
+                u.seconds if u.duration and len(utterances) > SCANNED else audio_seconds(u.audio, u.start, u.end)
+            )
+        except (OSError, ValueError) as error:
+            found.append(str(error))
+    return found

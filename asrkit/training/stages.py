@@ -2,11 +2,12 @@
 
 import json
 import logging
-import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from asrkit.console import track
@@ -15,11 +16,12 @@ from asrkit.evaluation import evaluate
 from asrkit.files import suggest, write_text
 from asrkit.recognizer import Recognizer, load
 from asrkit.scoring.errors import describe
+from asrkit.training import folder, processes
 from asrkit.training.configs import import_components
 from asrkit.training.ctc import train_ctc
-from asrkit.training.gmm import train_monophones, train_triphones
+from asrkit.training.gmm import refit, train_monophones, train_triphones
 from asrkit.training.hybrid import train_hybrid
-from asrkit.training.run import Run, claim_folder, save_config
+from asrkit.training.run import Run
 from asrkit.training.trainer import check_options
 from asrkit.training.tuning import tune_search
 
@@ -30,15 +32,41 @@ STAGES: dict[str, Callable[[Run, Any], Recognizer]] = {
     "ctc": train_ctc,
     "gmm_mono": train_monophones,
     "gmm_tri": train_triphones,
+    "gmm_refit": refit,
     "hybrid": train_hybrid,
     "tune": tune_search,
 }
 
 
-def train(config: dict[str, Any], job: int | None = None) -> None:
-    started = time.monotonic()
-    if job is not None:
-        config["run_dir"] = os.path.join(config["run_dir"], str(job))
+def train(config: dict[str, Any]) -> None:
+    started, main = time.monotonic(), processes.is_main(config["trainer"])
+    _check(config)
+    import_components(config)
+    if config["run_dir"] is None and (not main or (config["trainer"]["devices"] != 1 and processes.started_together())):
+        raise ValueError("Processes that a launcher starts find each other through the run's folder. Set run_dir=DIR.")
+    home = folder.claim(config) if main else Path(str(config["run_dir"])).expanduser()
+    if main and (home / "results.json").exists():
+        return log.info(f"{home} is finished already; its scores are in {home / 'results.json'}.")
+    with processes.taking_part(home, main):
+        try:
+            processes.once(home / "config.yaml", lambda _: folder.save_config(config, home), main)
+            if not main:
+                processes.wait_for(home / "corpus.json")
+            run = Run.prepare(config, home, main)
+            log.info(f"Run directory: {home}")
+            recognizer = _run_stages(run)
+        except BaseException:
+            if main:
+                folder.release(home)
+            raise
+    if main:
+        recognizer.save(home / "model.ckpt")
+        _score(run, recognizer, started)
+
+
+def _check(config: dict[str, Any]) -> None:
+    if not config["stages"]:
+        raise ValueError("experiment=finetune needs init_from=CHECKPOINT, a run directory or a Hugging Face id.")
     for name in config["stages"]:
         if name not in STAGES:
             raise ValueError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
@@ -47,19 +75,20 @@ def train(config: dict[str, Any], job: int | None = None) -> None:
     if config["decoder"]["name"]:
         check_name(config["decoder"]["name"], "ctc" not in config["stages"])
     check_options(config["trainer"])
-    import_components(config)
-    run = Run.prepare(config, claim_folder(config))
-    log.info(f"Run directory: {run.folder}")
-    save_config(config, run.folder)
-    recognizer = None
-    for name in config["stages"]:
+
+
+def _run_stages(run: Run) -> Any:
+    recognizer, typical = None, float(np.percentile([u.seconds for u in run.corpus.train], 98))
+    for name in run.config["stages"]:
+        if name == "tune" and not run.is_main:
+            break
         if not (result := run.folder / name / "model.ckpt").exists():
-            torch.manual_seed(config["seed"])
-            STAGES[name](run, recognizer).save(result)
-        recognizer = load(result, "cpu" if config["trainer"]["accelerator"] == "cpu" else None)
-    assert recognizer is not None
-    recognizer.save(run.folder / "model.ckpt")
-    _score(run, recognizer, started)
+            torch.manual_seed(run.config["seed"])
+            made = STAGES[name](run, recognizer)
+            made.model.config["segment_seconds"] = typical
+            run.once(result, made.save)
+        recognizer = load(result, run.device)
+    return recognizer
 
 
 def _score(run: Run, recognizer: Recognizer, started: float) -> None:

@@ -20,17 +20,17 @@ from rich.progress import Progress
 
 from asrkit import checkpoint
 from asrkit.files import suggest
-from asrkit.model import argument_names
+from asrkit.model import argument_names, has_fast_bf16
 from asrkit.recognizer import Recognizer
 from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
 
 HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
-SAVE_EVERY = 300  # Seconds, within an epoch.
+AGREE_EVERY = 10  # Steps after which several processes ask each other whether to save or stop.
 _NOISE = (
     ".*(LeafSpec|does not have many workers|logging interval|dataloader is not resumable|resuming from a checkpoint"
-    "|exists and is not empty|in eval mode at the start).*"
+    "|exists and is not empty|in eval mode at the start|sync_dist=True|DistributedSampler|Grad strides).*"
 )
 
 
@@ -42,6 +42,11 @@ class Stage(LightningModule):
     def __init__(self, recognizer: Recognizer, name: str) -> None:
         super().__init__()
         self.recognizer, self.model, self.name = recognizer, recognizer.model, name
+        # No back end of DDP can send 16-bit integers, and these tables never change.
+        self._ddp_params_and_buffers_to_ignore = [key for key, x in self.named_buffers() if x.dtype == torch.int16]
+
+    def saved(self) -> None:
+        """Called in the main process when last.ckpt is whole."""
 
     @property
     def total_steps(self) -> float:
@@ -67,8 +72,8 @@ class _AtomicIO(TorchCheckpointIO):
 class _Saver(Callback):
     """Keeps last.ckpt current. Ctrl-C and SIGTERM let the step finish, save, and then stop."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.signal, self.saved = folder, 0, time.monotonic()
+    def __init__(self, folder: Path, seconds: float) -> None:
+        self.folder, self.seconds, self.signal, self.saved = folder, seconds, 0, time.monotonic()
         self.handlers: dict[int, Any] = {}
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -79,19 +84,27 @@ class _Saver(Callback):
             raise KeyboardInterrupt
         self.signal = number
 
-    def on_train_batch_end(self, trainer: Trainer, module: Any, *_: Any) -> None:
-        if not trainer.is_last_batch and (self.signal or time.monotonic() - self.saved > SAVE_EVERY):
-            self.on_train_epoch_end(trainer, module)
+    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, index: int) -> None:
+        every = trainer.accumulate_grad_batches * (AGREE_EVERY if trainer.world_size > 1 else 1)
+        if not trainer.is_last_batch and index + 1 < trainer.num_training_batches and (index + 1) % every == 0:
+            self._save(trainer, module, time.monotonic() - self.saved > self.seconds, module.saves_mid_epoch)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
-        if trainer.is_last_batch or module.saves_mid_epoch:
+        self._save(trainer, module, True, True)
+
+    def _save(self, trainer: Trainer, module: Stage, due: bool, possible: bool) -> None:
+        stop, due = map(max, zip(*module.gathered([(int(self.signal), due)])))
+        if possible and (due or stop):
             trainer.save_checkpoint(self.folder / "last.ckpt")
-        self.saved = time.monotonic()
-        if self.signal:
-            if not (self.folder / "model.ckpt").exists():
+            self.saved = time.monotonic()
+            if trainer.is_global_zero:
+                module.saved()
+        if stop:
+            if trainer.is_global_zero and not (self.folder / "model.ckpt").exists():
                 module.recognizer.save(self.folder / "model.ckpt")
+            trainer.strategy.barrier()
             log.info(f"Stopped and saved. To go on, repeat the command with run_dir={self.folder} resume=true")
-            sys.exit(128 + self.signal)
+            sys.exit(128 + stop if trainer.is_global_zero else 0)
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         for number, handler in self.handlers.items():
@@ -105,7 +118,7 @@ class _Progress(Callback):
         self.bar = Progress(console=Console(stderr=True), transient=True, disable=not (bar and sys.stderr.isatty()))
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        total, done = module.total_steps, trainer.global_step
+        total, done, self.started = module.total_steps, trainer.global_step, time.monotonic()
         self.task = self.bar.add_task(module.name, total=total, completed=done)
         if trainer.is_global_zero and not self.bar.disable:
             self.bar.start()
@@ -128,19 +141,14 @@ class _Progress(Callback):
         if self.bar.live.is_started:
             self.bar.stop()
 
-    on_exception = on_train_end
+    def on_exception(self, *_: Any) -> None:
+        self.on_train_end()
 
 
 def check_options(options: Iterable[str]) -> None:
     for name in options:
         if name not in (known := argument_names(Trainer)):
             raise ValueError(f"trainer.{name}: Lightning's Trainer has no such argument. {suggest(name, known)}")
-
-
-def has_fast_bf16(accelerator: str) -> bool:
-    if accelerator != "cpu" and torch.cuda.is_available():
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
 def new_trainer(run: Run, name: str, epochs: int, **fixed: Any) -> Trainer:
@@ -161,8 +169,11 @@ def new_trainer(run: Run, name: str, epochs: int, **fixed: Any) -> Trainer:
     if options.get("max_epochs") is None:
         options["max_epochs"] = epochs if options.get("max_steps", -1) < 0 else -1
     if options.get("precision") == "auto":
-        options["precision"] = "bf16-mixed" if has_fast_bf16(options["accelerator"]) else "32-true"
+        device = None if options["accelerator"] == "cpu" else torch.accelerator.current_accelerator(True)
+        options["precision"] = "bf16-mixed" if has_fast_bf16(device or torch.device("cpu")) else "32-true"
     folder = run.folder / name
+    if run.is_main and (folder / "metrics.csv").exists():  # The logger would delete it.
+        (folder / "metrics.csv").rename(folder / f"metrics-{len(list(folder.glob('metrics*.csv')))}.csv")
     loggers: list[Logger] = [CSVLogger(folder, "", "")] if run.config["logger"]["csv"] else []
     loggers += (
         [TensorBoardLogger(folder, "", "", default_hp_metric=False)] if run.config["logger"]["tensorboard"] else []
@@ -172,7 +183,7 @@ def new_trainer(run: Run, name: str, epochs: int, **fixed: Any) -> Trainer:
         "callbacks": [
             *(options.pop("callbacks", None) or ()),
             _Progress(options.pop("enable_progress_bar", True)),
-            _Saver(run.folder),
+            _Saver(run.folder, run.config["save_seconds"]),
         ],
         "plugins": [*(options.pop("plugins", None) or ()), _AtomicIO()],
         "logger": loggers or False,

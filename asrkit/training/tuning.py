@@ -4,6 +4,7 @@ import json
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,17 +23,22 @@ WEIGHTS = (0.1, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3)
 BONUSES = (-1.0, 0.0, 1.0, 2.0, 3.5, 5.0)
 WEIGHT_FACTORS = (0.5, 0.65, 0.8, 1.0, 1.25, 1.55, 2.0)  # For HMMs, around the weights that made the lattices.
 BONUS_STEPS = (-2.0, -1.0, 0.0, 1.0, 2.0)
+# Under a flat language model, weight and bonus can stand in for each other, but only the weight carries over to another
+# model. So a bonus has to save this many errors for each step of it.
+BONUS_COST = 1.0
 TOKEN_ORDERS = {"char": 6, "phone": 3, "unigram": 4, "bpe": 4}
 TUNING_SECONDS = 3600  # Of dev audio, whose scores are held in memory.
 
 
 def best_weights(
-    errors: Callable[[float, float], int], weights: Sequence[float], bonuses: Sequence[float]
+    errors: Callable[[float, float], int], weights: Sequence[float], bonuses: Sequence[float], bonus_cost: float = 0
 ) -> tuple[float, float, int]:
     """The grid point with the fewest errors. A small dev set leaves many ties, which the neighbours' errors break."""
     grid = np.array([[errors(weight, bonus) for bonus in bonuses] for weight in weights])
     around = np.lib.stride_tricks.sliding_window_view(np.pad(grid, 1, "edge"), (3, 3)).sum((2, 3))
-    row, column = np.unravel_index(np.lexsort((around.ravel(), grid.ravel()))[0], grid.shape)
+    row, column = np.unravel_index(
+        np.lexsort((around.ravel(), (grid + bonus_cost * np.abs(bonuses)).ravel()))[0], grid.shape
+    )
     return weights[row], bonuses[column], int(grid[row, column])
 
 
@@ -112,31 +118,32 @@ def _tune_ctc(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: li
 def _tune_hmm(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: list[dict[str, Any]]) -> Recognizer:
     """Decode once and rescore the lattices. They hold only what was near the first weights, so a far move repeats."""
     recognizer = recognizer.using(**{key: run.config["decoder"][key] for key in ("beam", "lm_weight", "bonus")})
+    fewest = np.inf
     for _ in range(2):
         search: Any = recognizer.search()
-        lattices = [
-            pair
-            for batch in recognizer.scored(dev, {})
-            for pair in zip(batch.indices, search.lattices(batch.scores, batch.lengths))
-        ]
-
-        def at(
-            weight: float, bonus: float, search: Any = search, lattices: Any = lattices, system: Any = recognizer
-        ) -> int:
-            return _errors(system, ((dev[i], search.best_text(lattice, weight, bonus)) for i, lattice in lattices))
-
+        batches = recognizer.scored(dev, {})
+        lattices = {i: found for b in batches for i, found in zip(b.indices, search.lattices(b.scores, b.lengths))}
         weights = [round(min(100, search.lm_weight * factor), 2) for factor in WEIGHT_FACTORS]
         bonuses = [round(search.bonus + search.lm_weight * step, 2) for step in BONUS_STEPS]
-        weight, bonus, count = best_weights(at, *_grid(run, weights, bonuses))
+        errors = partial(_rescored, recognizer, [(dev[index], lattice) for index, lattice in lattices.items()])
+        weight, bonus, count = best_weights(
+            errors, *_grid(run, weights, bonuses), BONUS_COST / recognizer.model.head.scale
+        )
         _note(trials, "viterbi", count, lm_weight=weight, bonus=bonus)
-        recognizer = recognizer.using(lm_weight=weight, bonus=bonus)
+        if count < fewest:
+            recognizer, fewest = recognizer.using(lm_weight=weight, bonus=bonus), count
         if weight not in (weights[0], weights[-1]) and bonus not in (bonuses[0], bonuses[-1]):
             break
     return recognizer
 
 
+def _rescored(system: Recognizer, lattices: list[tuple[Utterance, Any]], weight: float, bonus: float) -> int:
+    search: Any = system.search()
+    return _errors(system, ((u, search.best_text(lattice, weight, bonus)) for u, lattice in lattices))
+
+
 def tune_search(run: Run, recognizer: Recognizer) -> Recognizer:
-    dev, trials = run.corpus.dev, list[dict[str, Any]]()
+    dev, trials = run.short_dev, list[dict[str, Any]]()
     tune = _tune_hmm if recognizer.settings.name in HMM_SEARCHES else _tune_ctc
     recognizer = tune(run, recognizer, dev[:: 1 + int(sum(u.seconds for u in dev) // TUNING_SECONDS)], trials)
     write_text(run.folder / "tune" / "trials.json", json.dumps(trials, indent=2) + "\n")

@@ -45,7 +45,8 @@ def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utt
     for ids in members:
         if len(held) + len(ids) / 2 <= wanted and len(held) + len(ids) < len(utterances) / 2:
             held.update(ids)
-    held = held or set(min(members, key=len))
+    smallest = min(members, key=len)
+    held = held or set(smallest)
     return [u for u in utterances if u.id not in held], [u for u in utterances if u.id in held]
 
 

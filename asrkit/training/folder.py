@@ -1,0 +1,85 @@
+"""The run directory: claiming one without harming an earlier run, and the config that it keeps."""
+
+import itertools
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from asrkit.files import some, write_text
+
+# A resumed run may differ in these.
+_FREE = (
+    *("run_dir", "resume", "name", "logger", "save_seconds", "data.root", "data.workers"),
+    *(f"trainer.{key}" for key in ("accelerator", "enable_progress_bar", "log_every_n_steps", "max_time", "profiler")),
+)
+
+
+def new_folder(label: str) -> Path:
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{label}"
+    for attempt in itertools.count():
+        try:
+            (folder := Path("runs", f"{stem}-{attempt}" if attempt else stem)).mkdir(parents=True)
+            return folder
+        except FileExistsError:
+            continue
+    raise AssertionError
+
+
+def claim(config: dict[str, Any]) -> Path:
+    """The run's folder: a new one under `runs/`, an empty `run_dir`, or with `resume` the same run's."""
+    if config["run_dir"] is None:
+        if config["resume"]:
+            raise ValueError("resume=true needs run_dir=DIR, the run to continue.")
+        return new_folder(f"{config['name']}-{config['data']['name']}")
+    folder = Path(str(config["run_dir"])).expanduser()
+    folder.mkdir(parents=True, exist_ok=True)
+    is_run = (folder / "config.yaml").is_file()
+    if config["resume"] and is_run:
+        _check_same(read_config(folder), config, folder)
+    elif any(path for path in folder.iterdir() if path.name != "problems.txt" and not path.name.startswith(".")):
+        hint = "Add resume=true to continue that run, or choose" if is_run else "Choose"
+        raise FileExistsError(f"{folder} is not empty. {hint} another run_dir.")
+    return folder
+
+
+def release(folder: Path) -> None:
+    """After a failure that left nothing worth keeping, let the corrected command use the folder."""
+    if not any(folder.rglob("*.ckpt")) and not any(path.is_dir() for path in folder.iterdir()):
+        for name in ("config.yaml", "corpus.json"):
+            (folder / name).unlink(missing_ok=True)
+
+
+def flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in config.items():
+        yield from flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
+
+
+def _check_same(stored: Mapping[str, Any], config: Mapping[str, Any], folder: Path) -> None:
+    old, new = dict(flattened(stored)), dict(flattened(config))
+    changes = [
+        f"{key} ({old.get(key)} then, {new.get(key)} now)"
+        for key in sorted(old.keys() | new.keys())
+        if old.get(key) != new.get(key) and key not in _FREE and key.partition(".")[0] not in _FREE
+    ]
+    if changes:
+        raise ValueError(
+            f"{folder} cannot be resumed with another {some(changes, 8)}. "
+            f"Repeat its command, or train on from its model with init_from={folder} and a new run_dir."
+        )
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    try:
+        config = yaml.safe_load((folder / "config.yaml").read_bytes())
+    except yaml.YAMLError:
+        config = None
+    if not isinstance(config, dict) or "stages" not in config:
+        raise ValueError(f"{folder / 'config.yaml'}: not the config of an asrkit run.")
+    return config
+
+
+def save_config(config: dict[str, Any], folder: Path) -> None:
+    write_text(folder / "config.yaml", yaml.safe_dump(config, allow_unicode=True, sort_keys=False))

@@ -1,0 +1,8 @@
+speeds: [0.9, 1.0, 1.1]
+freq_masks: 2
+freq_width: 0.2
+time_masks: 1.0
+time_width: 0.15
+freq_warp: 0.04
+colour: 0.25
+non_speech: 0.02

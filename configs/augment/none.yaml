@@ -1,0 +1,5 @@
+defaults:
+  - light
+
+speeds: [1.0]
+time_masks: 0

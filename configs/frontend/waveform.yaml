@@ -1,0 +1,3 @@
+_target_: asrkit.frontends.Waveform
+sample_rate: 16000
+normalize: true
