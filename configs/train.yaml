@@ -52,21 +52,24 @@ gmm:
   states: 3  # for each phone
   viterbi: false  # count only the best path
   weighting: pooled  # or mean, or inverse_likelihood
-  variance_floor: 0.01  # as a share of the first variances
-  frames_per_gaussian: 100
+  refits: 2  # further passes of an iteration that split and re-estimate the mixtures without a sweep; at least 1
+  frames_per_gaussian: 35
   mono:
-    iterations: 24
-    mixtures: 16
+    iterations: 14
+    mixtures: 24
+    variance_floor: 0.005  # as a share of the mean variance that the stage starts with
   tri:
-    iterations: 20
+    iterations: 24
     mixtures: 8
+    variance_floor: 0.1
     tied_states: 2500  # at most
-    frames_per_state: 150  # at least
+    frames_per_state: 250  # at least
     context: 4  # frames spliced on each side
     dim: 40
     adapt: true  # speaker-adaptive training with fMLLR
   refit:  # for init_from
     iterations: 8
+    variance_floor: 0.1
   frontend:  # of the GMMs that a hybrid starts from
     _target_: asrkit.frontends.MFCC
     energy: false

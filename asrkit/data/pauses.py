@@ -12,13 +12,13 @@ STEP = 0.01  # Seconds between levels. The lengths below are in these steps.
 BLOCK = 30_000
 REACH = 3  # Levels are means over this much to each side.
 AROUND = 150  # What is quiet is judged against the loudest and the quietest sound this far to each side.
-QUIET = 0.3  # The share of that range, in decibels, below which a sound is quiet.
+QUIET = 0.35  # The share of that range, in decibels, below which a sound is quiet.
 LEAST_RANGE = 6.0  # Decibels. A sound that varies less is steady noise.
 VOID = 60.0  # Decibels below the loudest. No room is so quiet: it is a gap that was edited in.
 SHORTEST_PAUSE = 12
-LONG_PAUSE = 50  # Always cut.
+LONG_PAUSE = 45  # Always cut.
 MARGIN = 50  # The most of a pause that stays with the speech beside it.
-SHORTEST_PIECE = 100
+SHORTEST_PIECE = 60
 OVERLAP = 100  # To each side of a cut that is not in a pause.
 
 

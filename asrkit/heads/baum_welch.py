@@ -13,7 +13,6 @@ from asrkit.kernels.mixtures import share_out, sparse
 from asrkit.kernels.threads import map_threads
 
 WEIGHTINGS = ("pooled", "mean", "inverse_likelihood")
-LEAST_POSTERIOR = 1e-7
 
 
 @dataclass
@@ -49,8 +48,10 @@ def _flat(x: Tensor, like: np.ndarray) -> np.ndarray:
 
 
 @torch.no_grad()
-def expect(gaussians: Gaussians, x: Tensor, lengths: Tensor, graph: Graph, viterbi: bool = False) -> Expectation:
-    """Sweep (B, T, D) features over their graphs, scoring only the states that each graph has."""
+def expect(
+    gaussians: Gaussians, x: Tensor, lengths: Tensor, graph: Graph, viterbi: bool = False, least: float = 1e-7
+) -> Expectation:
+    """Sweep (B, T, D) features, scoring only the states that each graph has, and keep posteriors above `least`."""
     outputs, (graph, columns) = graph.outputs, graph.compact()
     scores = gaussians(x, lengths, columns)
     if viterbi:
@@ -63,7 +64,7 @@ def expect(gaussians: Gaussians, x: Tensor, lengths: Tensor, graph: Graph, viter
     stays = loops.new_zeros(len(x), len(gaussians.means)).scatter_add_(1, outputs, loops)
     table = gaussians.table().cpu().numpy()
     frames, owners, values = sparse(
-        posteriors.cpu().numpy(), lengths.cpu().numpy(), columns.cpu().numpy(), LEAST_POSTERIOR
+        posteriors.cpu().numpy(), lengths.cpu().numpy(), columns.cpu().numpy(), least
     )
     return Expectation(
         table, _flat(x, table), totals.double().cpu().numpy(), frames, owners, values, stays.double().cpu().numpy()

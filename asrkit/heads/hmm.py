@@ -70,7 +70,7 @@ class GMM(HMM):
         adaptive: keep a second set of Gaussians, `adapted`, for features that fMLLR has moved to a common speaker.
     """
 
-    scale = 14.0
+    scale = 12.0
 
     def __init__(
         self, input_dim: int, output_dim: int, mixtures: int = 1, adaptive: bool = False, **topology: int

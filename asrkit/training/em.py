@@ -18,10 +18,12 @@ from asrkit.heads.hmm import BEAM
 from asrkit.recognizer import Recognizer
 from asrkit.training.chunks import Chunks, Features
 from asrkit.training.run import Run
+from asrkit.training.spill import Spill
 from asrkit.training.trainer import Stage, fit, new_trainer
 
 LEAST_FRAMES = 5.0  # A Gaussian with fewer keeps its parameters.
-GROWTH = (0.15, 0.75)  # The shares of the iterations between which the mixtures grow.
+LEAST_POSTERIOR = 1e-4
+GROWTH = (0.3, 0.8)  # The shares of the iterations between which the mixtures grow.
 ADAPTATION = (0.1, 0.2, 0.35, 0.6)  # When the speakers' transforms are estimated.
 
 
@@ -33,11 +35,11 @@ class EMTraining(Stage):
 
     saves_mid_epoch = False
 
-    def __init__(self, run: Run, name: str, recognizer: Recognizer, chunks: Chunks) -> None:
+    def __init__(self, run: Run, name: str, recognizer: Recognizer, chunks: Chunks, floor: float) -> None:
         super().__init__(recognizer, name)
         self.run, self.options, self.chunks, self.head = run, run.config["gmm"], chunks, recognizer.model.head
         self.gaussians = self.head.adapted or self.head.gaussians
-        self.floor = self.options["variance_floor"] * self.gaussians.variances[:, 0].mean(0)
+        self.floor = floor * self.gaussians.variances[:, 0].mean(0)
         self.transforms: dict[int, Tensor] = {}  # By chunk, for each of its speakers.
         self.automatic_optimization = False
         self.unused = nn.Parameter(torch.zeros(()))  # DDP needs a parameter, and Lightning counts optimiser steps.
@@ -45,6 +47,15 @@ class EMTraining(Stage):
     @property
     def total_steps(self) -> int:
         return min(limit for limit in (self.trainer.max_epochs, self.trainer.max_steps) if limit and limit > 0)
+
+    def _progress(self, share: float) -> float:
+        """How far the mixtures should have grown, from 0 to 1, when this share of the current iteration is done."""
+        return ((self.current_epoch + share) / self.total_steps - GROWTH[0]) / (GROWTH[1] - GROWTH[0])
+
+    @property
+    def _refits(self) -> int:
+        """Passes that keep the states' posteriors and only share them out again, at a fraction of a sweep's cost."""
+        return max(1, self.options["refits"]) * (self._progress(0) >= 0 and self.current_epoch < self.total_steps - 1)
 
     def configure_optimizers(self) -> Any:
         return torch.optim.SGD([self.unused], lr=0)
@@ -54,6 +65,7 @@ class EMTraining(Stage):
         self.sums = [Accumulators(self.gaussians, self.options["weighting"]) for _ in range(1 + is_last)]
         self.moved: dict[int, Tensor] = {}
         self.failed: list[int] = []
+        self.swept, self.batches = Spill(self.run.folder), 0
 
     @torch.no_grad()
     def training_step(self, chunk: int, batch_index: int) -> None:
@@ -77,7 +89,14 @@ class EMTraining(Stage):
             yield (
                 batch,
                 plain,
-                expect(self.gaussians, x, lengths, graph, self.options["viterbi"] and self.current_epoch > 0),
+                expect(
+                    self.gaussians,
+                    x,
+                    lengths,
+                    graph,
+                    self.options["viterbi"] and self.current_epoch > 0,
+                    LEAST_POSTERIOR,
+                ),
             )
 
     def _graph(self, batch: Features) -> Graph:
@@ -95,6 +114,9 @@ class EMTraining(Stage):
         for batch, plain, found in self._expectations(chunk):
             for sums, x in zip(self.sums, (None, plain)):
                 sums.add(found, x)
+            if self._refits:
+                self.swept.put(self.batches, found)
+                self.batches += 1
             fits = np.isfinite(found.totals)
             self.failed += np.array(batch.indices)[~fits].tolist()
             if chunk in self.transforms:  # The Jacobians make likelihoods comparable across transforms.
@@ -111,10 +133,14 @@ class EMTraining(Stage):
         figures = {"train_log_likelihood": sums.log_likelihood / sums.frames.sum()}
         figures["gaussians"] = float((self.gaussians.weights > 0).sum())
         self.log_dict(figures, prog_bar=True, on_step=False, on_epoch=True, batch_size=1)
-        progress = ((self.current_epoch + 1) / self.total_steps - GROWTH[0]) / (GROWTH[1] - GROWTH[0])
-        if progress > 0 and self.current_epoch < min(self.total_steps * GROWTH[1], self.total_steps - 1):
-            most = round(self.gaussians.weights.shape[1] ** min(progress, 1))
+        for done in range(self._refits):
+            most = round(self.gaussians.weights.shape[1] ** min(self._progress((done + 1) / self._refits), 1))
             self.gaussians.split((frames / self.options["frames_per_gaussian"]).clamp(1, most).long())
+            sums, table = Accumulators(self.gaussians, self.options["weighting"]), self.gaussians.table().cpu().numpy()
+            for index in range(self.batches):
+                sums.add(replace(self.swept.get(index), table=table))
+            moments = torch.from_numpy(reduce(Accumulators.merge, self.gathered([sums])).moments).to(self.device)
+            self.gaussians.update(moments, frames, self.floor, LEAST_FRAMES)
         if self.head.adapted is not None:
             self.head.gaussians.load_state_dict(self.gaussians.state_dict())
         for unadapted in plain:
@@ -167,7 +193,11 @@ class _Share:
         yield from range(self.trainer.global_rank, len(self) * self.trainer.world_size, self.trainer.world_size)
 
 
-def train_em(run: Run, name: str, recognizer: Recognizer, chunks: Chunks, iterations: int) -> Recognizer:
-    trainer = new_trainer(run, name, iterations, precision="32-true", gradient_clip_val=None, accumulate_grad_batches=1)
-    fit(run, trainer, EMTraining(run, name, recognizer, chunks), _Share(len(chunks), trainer))
+def train_em(run: Run, name: str, recognizer: Recognizer, chunks: Chunks, options: dict[str, Any]) -> Recognizer:
+    trainer = new_trainer(
+        run, name, options["iterations"], precision="32-true", gradient_clip_val=None, accumulate_grad_batches=1
+    )
+    fit(
+        run, trainer, EMTraining(run, name, recognizer, chunks, options["variance_floor"]), _Share(len(chunks), trainer)
+    )
     return recognizer

@@ -55,7 +55,7 @@ def _run_em(run: Run, name: str, options: dict[str, Any], begin: Callable[[], tu
 
     recognizer = load(run.once(run.folder / name / "start.ckpt", save_start), "cpu")
     chunks = made[0] if made else Chunks(alignments.alignable(run, recognizer), recognizer.model, run.folder)
-    return train_em(run, name, recognizer, chunks, options["iterations"])
+    return train_em(run, name, recognizer, chunks, options)
 
 
 def train_monophones(run: Run, previous: Recognizer | None) -> Recognizer:

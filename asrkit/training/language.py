@@ -19,6 +19,7 @@ from asrkit.training.run import Run
 
 SILENCE_LABELS = ("h#", "sil", "SIL", "<sil>", "<SIL>", "pau", "sp")
 MOST_PHONES = 400  # The table of tied states grows with the cube.
+HMM_BEAM = 12
 SMALL_LEXICON = 20_000
 
 
@@ -116,7 +117,7 @@ def _phone_set(labels: set[str], lexicon: Lexicon | None) -> Tokenizer:
 def hmm_recognizer(model: Model, language: Language, gives_words: bool) -> Recognizer:
     """With the weight that tuning starts from. A phone bigram deserves less than a model over words."""
     weight = model.head.scale * (1 if gives_words else 0.5)
-    return Recognizer(model, language, Settings("viterbi", lm_weight=weight, closed=gives_words))
+    return Recognizer(model, language, Settings("viterbi", HMM_BEAM, lm_weight=weight, closed=gives_words))
 
 
 def _check_coverage(run: Run, language: Language, lexicon: Lexicon) -> None:

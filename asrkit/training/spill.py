@@ -4,7 +4,7 @@ import pickle
 import tempfile
 from collections.abc import Callable, Hashable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -16,13 +16,18 @@ class Spill:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._places: dict[Hashable, int] = {}
 
-    def __call__(self, key: Hashable, make: Callable[[], T]) -> T:
-        if key in self._places:
-            self._file.seek(self._places[key])
-            return pickle.load(self._file)
-        value = make()
+    def put(self, key: Hashable, value: Any) -> None:
         self._places[key] = self._file.seek(0, 2)
         pickle.dump(value, self._file, pickle.HIGHEST_PROTOCOL)
+
+    def get(self, key: Hashable) -> Any:
+        self._file.seek(self._places[key])
+        return pickle.load(self._file)
+
+    def __call__(self, key: Hashable, make: Callable[[], T]) -> T:
+        if key in self._places:
+            return self.get(key)
+        self.put(key, value := make())
         return value
 
     def __del__(self) -> None:

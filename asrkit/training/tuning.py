@@ -21,8 +21,9 @@ log = logging.getLogger(__name__)
 
 WEIGHTS = (0.1, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3)
 BONUSES = (-1.0, 0.0, 1.0, 2.0, 3.5, 5.0)
-WEIGHT_FACTORS = (0.5, 0.65, 0.8, 1.0, 1.25, 1.55, 2.0)  # For HMMs, around the weights that made the lattices.
-BONUS_STEPS = (-2.0, -1.0, 0.0, 1.0, 2.0)
+WEIGHT_FACTORS = (0.6, 0.8, 1.0, 1.25, 1.6)  # For HMMs, around the weights that made the lattices.
+BONUS_STEPS = (-2.0, -1.0, 0.0, 1.0)
+DECODES = 3
 # Under a flat language model, weight and bonus can stand in for each other, but only the weight carries over to another
 # model. So a bonus has to save this many errors for each step of it.
 BONUS_COST = 1.0
@@ -116,25 +117,26 @@ def _tune_ctc(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: li
 
 
 def _tune_hmm(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: list[dict[str, Any]]) -> Recognizer:
-    """Decode once and rescore the lattices. They hold only what was near the first weights, so a far move repeats."""
+    """Rescoring the lattices proposes weights. They hold only paths that were good before, so a decode has to agree."""
     recognizer = recognizer.using(**{key: run.config["decoder"][key] for key in ("beam", "lm_weight", "bonus")})
-    fewest = np.inf
-    for _ in range(2):
+    best, fewest = recognizer, np.inf
+    for _ in range(DECODES):
         search: Any = recognizer.search()
         batches = recognizer.scored(dev, {})
         lattices = {i: found for b in batches for i, found in zip(b.indices, search.lattices(b.scores, b.lengths))}
+        errors = partial(_rescored, recognizer, [(dev[index], lattice) for index, lattice in lattices.items()])
+        count = errors(search.lm_weight, search.bonus)
+        _note(trials, "viterbi", count, lm_weight=search.lm_weight, bonus=search.bonus)
+        if count >= fewest:
+            break
+        best, fewest = recognizer, count
         weights = [round(min(100, search.lm_weight * factor), 2) for factor in WEIGHT_FACTORS]
         bonuses = [round(search.bonus + search.lm_weight * step, 2) for step in BONUS_STEPS]
-        errors = partial(_rescored, recognizer, [(dev[index], lattice) for index, lattice in lattices.items()])
-        weight, bonus, count = best_weights(
-            errors, *_grid(run, weights, bonuses), BONUS_COST / recognizer.model.head.scale
-        )
-        _note(trials, "viterbi", count, lm_weight=weight, bonus=bonus)
-        if count < fewest:
-            recognizer, fewest = recognizer.using(lm_weight=weight, bonus=bonus), count
-        if weight not in (weights[0], weights[-1]) and bonus not in (bonuses[0], bonuses[-1]):
+        weight, bonus, promised = best_weights(errors, *_grid(run, weights, bonuses), BONUS_COST / search.scale)
+        if promised >= 0.98 * count - 1:
             break
-    return recognizer
+        recognizer = recognizer.using(lm_weight=weight, bonus=bonus)
+    return best
 
 
 def _rescored(system: Recognizer, lattices: list[tuple[Utterance, Any]], weight: float, bonus: float) -> int:

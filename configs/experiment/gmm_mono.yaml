@@ -8,3 +8,4 @@ name: gmm_mono
 stages: [gmm_mono, tune]
 frontend:
   normalize: speaker
+  num_ceps: 11  # the higher ones tell more of the speaker than of the phone

@@ -4,11 +4,12 @@ defaults:
 
 name: hybrid_bilstm
 stages: [gmm_mono, gmm_tri, hybrid, tune]
-epoch_scale: 0.5
+epoch_scale: 0.6
 gmm:  # only has to align, and to tie the states
   mono:
-    iterations: 14
+    iterations: 18
     mixtures: 4
+    variance_floor: 0.1
   tri:
-    iterations: 12
+    iterations: 14
     mixtures: 4
