@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Alignment": "records",
     "BeamSearch": "decoding.beam",
     "Hypothesis": "records",
     "Lexicon": "text.lexicon",
@@ -13,7 +14,7 @@ _HOMES = {
     "Utterance": "records",
     "ctc_loss": "graphs.ctc",
     "forced_align": "graphs.ctc",
-    "load": "recognizer",
+    "load": "loader",
     "read_audio": "data.audio",
     "register": "model",
 }

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import asdict, replace
-from functools import cache, partial
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,46 +12,48 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asrkit import checkpoint, hub
+from asrkit import checkpoint
 from asrkit.adaptation import speakers
 from asrkit.adaptation.speakers import Speaker
-from asrkit.data.audio import audio_seconds, read_audio, resample
+from asrkit.data.audio import audio_seconds, read_part, resample
 from asrkit.data.batching import by_length, pad, read_batches, read_some
-from asrkit.data.pauses import pieces
+from asrkit.data.pauses import LONG_SECONDS, pieces
 from asrkit.decoding.joining import joined
 from asrkit.decoding.search import CTC_SEARCHES, Search, Settings, build_search, configure, gives_phones
 from asrkit.files import StrPath
-from asrkit.heads import GMM
-from asrkit.model import Model, has_fast_bf16
-from asrkit.records import Hypothesis, Utterance
+from asrkit.model import Model
+from asrkit.records import Alignment, Hypothesis, Utterance
 from asrkit.scoring.errors import Scorer
 from asrkit.text.language import Language
 from asrkit.text.normalize import is_unspaced
 
 if TYPE_CHECKING:
+    from asrkit.alignment.forced import Aligner
     from asrkit.graphs.graph import Graph
 
 BATCH_SECONDS = 100.0
-LONG_SECONDS = 40.0  # A longer recording is cut into pieces.
-SEGMENT_SECONDS = 20.0  # The longest piece, for a model that does not know what it was trained on.
 Audio = StrPath | Tensor | np.ndarray
 
 
 class Scored(NamedTuple):
-    """A batch of frame scores, with each row's place among the utterances and its length in seconds."""
+    """A batch of frame scores, with each row's place among the utterances and its samples."""
 
     indices: list[int]
     scores: Tensor
     lengths: Tensor
-    seconds: list[float]
+    waves: Sequence[Tensor]
 
 
+@dataclass
 class Recognizer:
-    """`half` runs the network in bfloat16."""
+    """`refinement` holds the arguments of an alignment's `Refiner`, and `half` runs the network in bfloat16."""
 
-    def __init__(self, model: Model, language: Language, settings: Settings | None = None, half: bool = False) -> None:
-        self.model, self.language, self.settings, self.half = model, language, settings or Settings(), half
-        self._searches: dict[int, Search] = {}
+    model: Model
+    language: Language
+    settings: Settings = field(default_factory=Settings)
+    refinement: dict[str, Any] | None = None
+    half: bool = False
+    _searches: dict[int, Search] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def scorer(self) -> Scorer:
@@ -68,7 +70,7 @@ class Recognizer:
     def using(self, **options: Any) -> "Recognizer":
         """The same model with another `search`, `lm`, `lexicon`, `beam`, `lm_weight` or `bonus`."""
         settings, language = configure(self.settings, self.language, **options)
-        return Recognizer(self.model, language, settings, self.half)
+        return replace(self, language=language, settings=settings)
 
     def transcribe(self, audio: Audio, sample_rate: int | None = None) -> Hypothesis:
         """The best reading of a file, or of mono samples in [-1, 1] at `sample_rate`, by default the model's."""
@@ -83,7 +85,7 @@ class Recognizer:
             return result
         wave, rate = self._wave(audio, sample_rate), self.model.sample_rate
         if len(wave) > LONG_SECONDS * rate:
-            return [self._long(lambda start, end: wave[round(start * rate) : round(end * rate)], len(wave) / rate)]
+            return [self._long(partial(_cut, wave, rate), len(wave) / rate)]
         return self._decode_waves([wave], count)[0]
 
     def transcribe_all(
@@ -98,7 +100,7 @@ class Recognizer:
                 yield next(short)
                 continue
             try:
-                yield [self._long(partial(_read_part, u, self.model.sample_rate), u.seconds)]
+                yield [self._long(partial(read_part, u, self.model.sample_rate), u.seconds)]
             except (OSError, ValueError) as error:
                 yield error
 
@@ -114,8 +116,8 @@ class Recognizer:
 
     def _long(self, read: Callable[[float, float], Tensor], seconds: float) -> Hypothesis:
         """Each piece is an utterance of its own to the normalisation and to the language model."""
-        rate, longest, parts = self.model.sample_rate, self.model.config.get("segment_seconds", SEGMENT_SECONDS), []
-        for block in pieces(read, seconds, rate, min(longest, SEGMENT_SECONDS)):
+        rate, parts = self.model.sample_rate, []
+        for block in pieces(read, seconds, rate, self.model.config.get("segment_seconds")):
             found: dict[int, list[Hypothesis]] = {}
             for batch in by_length([len(piece.wave) / rate for piece in block], BATCH_SECONDS):
                 found.update(zip(batch, self._decode_waves([block[index].wave for index in batch], 1)))
@@ -123,8 +125,27 @@ class Recognizer:
         return joined(parts, self.language.metric == "cer" and is_unspaced("".join(self.language.tokenizer.tokens[1:])))
 
     def _decode_waves(self, waves: Sequence[Tensor], nbest: int) -> list[list[Hypothesis]]:
-        seconds = [len(wave) / self.model.sample_rate for wave in waves]
-        return self._decode(Scored([], *self.frame_scores(waves), seconds), nbest, True)
+        return self._decode(Scored([], *self.frame_scores(waves), waves), nbest, True)
+
+    @cached_property
+    def aligner(self) -> "Aligner":
+        from asrkit.alignment.forced import Aligner, Refiner
+
+        return Aligner(self.model, self.language, Refiner(**self.refinement) if self.refinement else None)
+
+    def align(
+        self, audio: Audio, text: str = "", phones: str | Sequence[str] = (), sample_rate: int | None = None
+    ) -> Alignment:
+        """Where the words of `text`, or these phones, lie in a file or in samples."""
+        from asrkit.aligning import align_audio
+
+        u = Utterance("", "", text, phones=tuple(phones.split() if isinstance(phones, str) else phones))
+        rate = self.model.sample_rate
+        if isinstance(audio, Tensor | np.ndarray):
+            wave = self._wave(audio, sample_rate)
+            return align_audio(self, u, partial(_cut, wave, rate), len(wave) / rate)
+        u = replace(u, audio=str(Path(audio).expanduser()))
+        return align_audio(self, u, partial(read_part, u, rate), audio_seconds(u.audio))
 
     def scored(
         self, utterances: Sequence[Utterance], errors: dict[int, Any], transform: bool = True
@@ -144,16 +165,18 @@ class Recognizer:
         for indices, waves in read_batches(utterances, rate, BATCH_SECONDS, errors):
             names = [utterances[index].speaker for index in indices] if by_speaker else []
             known = [adapted(name) if name else self._adapt([wave], transform) for name, wave in zip(names, waves)]
-            yield Scored(indices, *self.frame_scores(waves, known), [len(wave) / rate for wave in waves])
+            yield Scored(indices, *self.frame_scores(waves, known), waves)
 
     @torch.no_grad()
-    def frame_scores(self, waves: Sequence[Tensor], known: Sequence[Speaker] = ()) -> tuple[Tensor, Tensor]:
+    def frame_scores(
+        self, waves: Sequence[Tensor], known: Sequence[Speaker] = (), transform: bool = True
+    ) -> tuple[Tensor, Tensor]:
         """(B, T, V) natural-log scores and (B,) frame counts. Unless `known`, each wave is its own speaker."""
         model, (batch, lengths) = self.model.eval(), (x.to(self.model.device) for x in pad(waves))
         if not speakers.needs_speakers(model):
             with torch.autocast(model.device.type, torch.bfloat16) if self.half else nullcontext():
                 return model(batch, lengths)
-        known = known or [self._adapt([wave], True) for wave in waves]
+        known = known or [self._adapt([wave], transform) for wave in waves]
         raw, lengths = model.frontend.unnormalized(batch, lengths)
         return speakers.scores(model, raw, lengths, known)
 
@@ -172,9 +195,10 @@ class Recognizer:
         if times and self.settings.name in CTC_SEARCHES:
             from asrkit.decoding.times import add_times
 
+            seconds = [len(wave) / self.model.sample_rate for wave in batch.waves]
             for rank in range(max(map(len, ranked))):
                 hypotheses = [found[min(rank, len(found) - 1)] for found in ranked]
-                add_times(hypotheses, *batch[1:], self.language.tokenizer, self.model.clock)
+                add_times(hypotheses, batch.scores, batch.lengths, seconds, self.language.tokenizer, self.model.clock)
         return ranked
 
     def search(self, nbest: int = 1) -> Search:
@@ -182,9 +206,7 @@ class Recognizer:
             self._searches[nbest] = build_search(self.settings, self.language, self.model, nbest)
         return self._searches[nbest]
 
-    def _wave(self, audio: Audio, sample_rate: int | None) -> Tensor:
-        if not isinstance(audio, Tensor | np.ndarray):
-            return read_audio(audio, self.model.sample_rate)
+    def _wave(self, audio: Tensor | np.ndarray, sample_rate: int | None) -> Tensor:
         wave = torch.as_tensor(audio).detach().cpu()
         if wave.ndim != 1 or not len(wave) or not wave.is_floating_point() or not wave.isfinite().all():
             raise ValueError(
@@ -194,10 +216,14 @@ class Recognizer:
 
     def state(self) -> dict[str, Any]:
         description = {"model": self.model.config, "language": self.language.state(), "search": asdict(self.settings)}
-        return checkpoint.packed(description, self.model.state_dict())
+        return checkpoint.packed(description | {"refinement": self.refinement}, self.model.state_dict())
 
     def save(self, path: StrPath) -> None:
         checkpoint.write(self.state(), path)
+
+
+def _cut(wave: Tensor, rate: int, start: float, end: float) -> Tensor:
+    return wave[round(start * rate) : round(end * rate)]
 
 
 def _measured(u: Utterance) -> Utterance:
@@ -205,51 +231,3 @@ def _measured(u: Utterance) -> Utterance:
     with suppress(OSError, ValueError):
         return replace(u, duration=audio_seconds(u.audio, u.start, u.end))
     return replace(u, duration=None)
-
-
-def _read_part(u: Utterance, rate: int, start: float, end: float) -> Tensor:
-    return read_audio(u.audio, rate, u.start + start, u.start + end)
-
-
-def restore(source: StrPath) -> Recognizer:
-    """On the CPU, and even if it is a pretrained encoder that cannot yet recognise anything."""
-    if hub.is_hub(source):
-        return Recognizer(*hub.fetch(str(source)))
-    path = checkpoint.locate(source)
-    contents = checkpoint.read(path)
-    try:
-        stored = contents["recognizer"]
-        if (
-            (encoder := stored["model"]["encoder"])
-            and encoder["_target_"].startswith("asrkit.")
-            and encoder.get("pretrained")
-        ):
-            raise ValueError("it names a model to download, which asrkit's own checkpoints never do.")
-        model = Model(stored["model"])
-        model.load_state_dict(contents["weights"])
-        return Recognizer(model, Language.from_state(stored["language"]), Settings(**stored["search"]))
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    except (KeyError, TypeError, RuntimeError, AttributeError) as error:
-        raise ValueError(f"{path}: the checkpoint's parts do not fit ({' '.join(str(error).split())[:300]}).") from None
-
-
-def load(source: StrPath, device: str | torch.device | None = None, precision: str | None = None) -> Recognizer:
-    """Load a checkpoint, a run directory or a Hugging Face CTC model, onto a CUDA device if there is one.
-
-    Args:
-        precision: `32` or `bf16`. By default 32, and for a Hugging Face model bf16 where the hardware has it.
-    """
-    if precision not in (None, "32", "bf16"):
-        raise ValueError(f"The precision must be 32 or bf16, not {precision!r}.")
-    with torch.random.fork_rng(devices=[]):  # Building draws weights, which should not disturb the caller's seed.
-        recognizer = restore(source)
-    if len(recognizer.language.tokenizer.tokens) < 2:
-        raise ValueError(f"{source} has no CTC head. Give it one: asrkit train experiment=finetune init_from={source}")
-    try:
-        model = recognizer.model.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
-    except (RuntimeError, AssertionError) as error:
-        raise ValueError(f"The device {device} cannot be used: {str(error).splitlines()[0]}") from None
-    wanted = precision == "bf16" if precision else hub.is_hub(source) and has_fast_bf16(model.device)
-    recognizer.half = wanted and not isinstance(model.head, GMM)
-    return recognizer

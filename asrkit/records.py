@@ -14,6 +14,13 @@ class Span:
     end: float
     confidence: float | None = None
 
+    @property
+    def middle(self) -> float:
+        return (self.start + self.end) / 2
+
+    def moved(self, seconds: float) -> "Span":
+        return Span(self.label, self.start + seconds, self.end + seconds, self.confidence)
+
 
 @dataclass(frozen=True, slots=True)
 class Utterance:
@@ -59,3 +66,21 @@ class Hypothesis:
     words: list[Span] = field(default_factory=list)
     token_spans: list[Span] = field(default_factory=list)
     word_sizes: list[int] | None = None
+
+
+@dataclass(slots=True)
+class Alignment:
+    """Where a transcript lies in its audio.
+
+    Attributes:
+        words: as they were typed, without pauses.
+        phones: the model's phones or letters, or the phones that were given. Pauses that were not given are left out.
+        unknown: words or phones that the model cannot say. They are timed by the sound around them.
+        confidence: how well the whole transcript fits, from 0 to 1. `doubtful` says that it is probably wrong.
+    """
+
+    words: list[Span]
+    phones: list[Span]
+    unknown: list[str] = field(default_factory=list)
+    confidence: float = 1.0
+    doubtful: bool = False

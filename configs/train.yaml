@@ -67,6 +67,10 @@ gmm:
     context: 4  # frames spliced on each side
     dim: 40
     adapt: true  # speaker-adaptive training with fMLLR
+  labels:  # for experiment=align on a corpus with phone times
+    iterations: 10
+    mixtures: 8
+    variance_floor: 0.1
   refit:  # for init_from
     iterations: 8
     variance_floor: 0.1
@@ -81,6 +85,11 @@ hybrid:
   gmm: null  # a trained HMM system to use in place of the GMM stages
   realign: [0.5]  # when the network aligns the corpus again, as shares of the epochs
   label_smoothing: 0.1
+  frame_ms: 10  # of the states, unless a GMM sets it
+align:
+  labels: true  # learn from the corpus's phone times if it has them
+  error_iterations: 4  # of minimum boundary error training
+  svm: true
 
 hydra:
   output_subdir: null

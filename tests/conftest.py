@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ if not torch.cuda.is_available():
 
 from helpers import SMALL_LSTM, train
 
+from asrkit.cli import main
+from asrkit.console import log
 from asrkit.data.corpora import load_corpus
 
 
@@ -73,3 +76,19 @@ def ctc_run(tmp_path_factory, small):
 def gmm_run(tmp_path_factory, small):
     sizes = ["gmm.mono.iterations=10", "gmm.tri.iterations=8", "gmm.tri.mixtures=2"]
     return train(tmp_path_factory.mktemp("gmm"), "experiment=gmm_tri", *small, *sizes)
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Runs `asrkit` in this process, and gives its status, output and messages."""
+    monkeypatch.setattr(log, "handlers", [])
+    monkeypatch.setattr(log, "propagate", True)
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["asrkit", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run

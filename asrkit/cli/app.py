@@ -2,6 +2,7 @@
 
 import typer
 
+from asrkit.cli.align import align
 from asrkit.cli.evaluate import evaluate
 from asrkit.cli.lm import lm
 from asrkit.cli.score import score
@@ -24,5 +25,5 @@ def train(overrides: list[str]) -> None:
     train_main(overrides)
 
 
-for function in (transcribe, evaluate, score, lm):
+for function in (transcribe, evaluate, align, score, lm):
     app.command()(function)

@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 def evaluate(
     model: options.Model,
-    corpus: Annotated[str, Argument(help="A manifest, or a known corpus and split such as timit:test.")],
+    corpus: Annotated[str, Argument(help="A manifest, a folder of audio and transcripts, or a split like timit:test.")],
     search: options.Search = None,
     lm: options.Lm = None,
     lexicon: options.Lexicon = None,

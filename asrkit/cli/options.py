@@ -31,7 +31,7 @@ Json = Annotated[bool, Option("--json", help="Print the score record as JSON.")]
 
 
 def open_model(source: str, imports: list[str] | None, device: str | None, precision: str | None) -> "Recognizer":
-    from asrkit.recognizer import load
+    from asrkit.loader import load
 
     for module in imports or ():
         folder, name = os.path.split(module.removesuffix(".py"))

@@ -1,5 +1,6 @@
 """`asrkit score`."""
 
+import json
 import logging
 from pathlib import Path
 from typing import Annotated
@@ -8,13 +9,16 @@ from typer import Argument, Option
 
 from asrkit.cli import options
 from asrkit.files import some
+from asrkit.records import Span
 
 log = logging.getLogger(__name__)
 
 
 def score(
-    ref: Annotated[Path, Argument(help="References: lines of `id words...`, or sclite's trn.")],
-    hyp: Annotated[Path, Argument(help="Hypotheses, in either form.")],
+    ref: Annotated[
+        Path, Argument(help="References: lines of `id words...`, or sclite's trn. Or a folder of label files.")
+    ],
+    hyp: Annotated[Path, Argument(help="Hypotheses, in any of those forms.")],
     phone_map: Annotated[str | None, Option("--map", metavar="NAME", help="Fold phones: timit39 or timit48.")] = None,
     metric: Annotated[
         str | None, Option(metavar="NAME", help="wer, cer or per. Default: what the references suggest.")
@@ -22,7 +26,9 @@ def score(
     exact: Annotated[bool, Option("--exact", help="Count case and punctuation too.")] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Print the error rate of hypotheses against references."""
+    """Print the error rate of hypotheses against references, or for two folders their boundaries' errors."""
+    if ref.is_dir():
+        return _score_boundaries(ref, hyp, as_json)
     from asrkit.scoring.errors import Scorer, usual_metric
     from asrkit.scoring.transcripts import read_transcripts
     from asrkit.text.normalize import TextNormalizer
@@ -44,3 +50,48 @@ def score(
     scorer = Scorer(metric, phone_map, TextNormalizer(not exact, not exact))
     pairs = ((text, hypotheses[key][0] if key in hypotheses else "") for key, (text, _) in references.items())
     options.print_record(scorer.record(pairs), as_json)
+
+
+def _label_files(folder: Path) -> dict[str, dict[str, tuple[Span, ...]]]:
+    """The word and phone tiers of each id. PHN and WRD times are taken to be at 16 kHz, as TIMIT's are."""
+    from asrkit.tiers import named_tier, read_segments, read_textgrid
+
+    found: dict[str, dict[str, tuple[Span, ...]]] = {}
+    for path in sorted(folder.rglob("[!.]*")):
+        if (suffix := path.suffix.lower()) in (".phn", ".wrd"):
+            tiers = {"phone" if suffix == ".phn" else "word": read_segments(path, 16000)}
+        elif suffix == ".textgrid":
+            tiers = read_textgrid(path)
+        else:
+            continue
+        key = path.relative_to(folder).with_suffix("").as_posix().lower()
+        found.setdefault(key, {}).update({k: spans for k in ("phone", "word") if (spans := named_tier(tiers, k))})
+    if not found:
+        raise ValueError(f"{folder}: not a folder with TextGrid, PHN or WRD files.")
+    return found
+
+
+def _score_boundaries(ref: Path, hyp: Path, as_json: bool) -> None:
+    from asrkit.scoring import boundaries
+
+    references, hypotheses, pairs = _label_files(ref), _label_files(hyp), []
+    # A file matches by its path, by its name alone, or as TIMIT's ids do by its speaker and name.
+    names: dict[str, list[str]] = {}
+    for key in references:
+        for name in {key, key.rpartition("/")[2], "_".join(key.split("/")[-2:]).rpartition("-")[2]}:
+            names.setdefault(name, []).append(key)
+    for key, tiers in hypotheses.items():
+        if len(matches := [key] if key in references else names.get(key, [])) != 1:
+            raise ValueError(f"{hyp / key}: {ref} has {'several files' if matches else 'no file'} of that name.")
+        pairs.append((references[matches[0]], tiers))
+    if len(pairs) < len(references):
+        log.warning(f"{len(references) - len(pairs)} of the {len(references)} files of {ref} are not in {hyp}.")
+    records = {
+        f"{kind}s": record(both)
+        for kind, record in (("phone", boundaries.phone_record), ("word", boundaries.word_record))
+        if (both := [(a[kind], b[kind]) for a, b in pairs if kind in a and kind in b])
+    }
+    if not records:
+        raise ValueError(f"{ref} and {hyp} have neither phone tiers nor word tiers in common.")
+    rows = {**records, **{f"  {name}": r for name, r in records.get("phones", {}).get("by_class", {}).items()}}
+    print(json.dumps(records) if as_json else "\n".join(f"{k}: {boundaries.describe(r)}" for k, r in rows.items()))

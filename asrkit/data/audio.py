@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from asrkit.files import StrPath
+from asrkit.records import Utterance
 
 SUFFIXES = (".wav", ".flac", ".sph", ".ogg", ".opus", ".mp3")
 RATES = range(1000, 768_001)
@@ -76,6 +77,11 @@ def audio_seconds(path: StrPath, start: float = 0.0, end: float | None = None) -
         return (last - first) / sound.samplerate
 
 
+def native_rate(path: StrPath) -> int:
+    with _opened(path) as sound:
+        return sound.samplerate
+
+
 def read_audio(path: StrPath, sample_rate: int = 16000, start: float = 0.0, end: float | None = None) -> Tensor:
     """A file, or the part from `start` to `end` seconds, as (samples,) float32: the mean of its channels, resampled."""
     with _opened(Path(path)) as sound:
@@ -86,6 +92,11 @@ def read_audio(path: StrPath, sample_rate: int = 16000, start: float = 0.0, end:
     if not blocks:
         raise ValueError(f"{path}: the file holds no samples.")
     return resample(torch.from_numpy(blocks[0] if len(blocks) == 1 else np.concatenate(blocks)), rate, sample_rate)
+
+
+def read_part(u: Utterance, sample_rate: int, start: float, end: float) -> Tensor:
+    """Between two times of an utterance."""
+    return read_audio(u.audio, sample_rate, u.start + start, u.start + end)
 
 
 def resample(wave: Tensor, source: int, target: int, width: int = 16) -> Tensor:

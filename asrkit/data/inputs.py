@@ -1,27 +1,15 @@
 """What users hand to `transcribe`: audio files, folders, manifests and corpus splits."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from asrkit.data.audio import SUFFIXES
 from asrkit.data.corpora import READERS, read_utterances
+from asrkit.data.folder import audio_files
 from asrkit.data.manifest import file_ids
 from asrkit.files import StrPath
 from asrkit.records import Utterance
 
 MANIFEST_SUFFIXES = (".jsonl", ".json", ".jsonl.gz", ".json.gz")
-
-
-def audio_files(folder: StrPath) -> list[str]:
-    """The audio under a folder, in order, without hidden files."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [os.path.join(parent, name) for name in names if name.lower().endswith(SUFFIXES) and name[0] != "."]
-    if not found:
-        raise FileNotFoundError(f"{folder}: no audio files ({', '.join(SUFFIXES)}) in this folder.")
-    return sorted(found)
 
 
 def read_inputs(inputs: Sequence[str], root: StrPath | None = None) -> list[Utterance]:

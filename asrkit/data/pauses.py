@@ -8,6 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
+LONG_SECONDS = 40.0  # A longer recording is cut into pieces.
+SEGMENT_SECONDS = 20.0  # The longest piece.
 STEP = 0.01  # Seconds between levels. The lengths below are in these steps.
 BLOCK = 30_000
 REACH = 3  # Levels are means over this much to each side.
@@ -30,7 +32,9 @@ class Piece(NamedTuple):
     shared: float
 
 
-def pieces(read: Callable[[float, float], Tensor], seconds: float, rate: int, longest: float) -> Iterator[list[Piece]]:
+def pieces(
+    read: Callable[[float, float], Tensor], seconds: float, rate: int, longest: float | None
+) -> Iterator[list[Piece]]:
     """A block's pieces at a time, in order, none longer than about `longest`. Steady noise and silence are left out.
 
     Args:
@@ -42,7 +46,7 @@ def pieces(read: Callable[[float, float], Tensor], seconds: float, rate: int, lo
         is_last = at + BLOCK >= total - SHORTEST_PIECE
         wave = read(at * step, seconds if is_last else (at + BLOCK) * step)
         levels = _levels(wave.numpy(), hop)
-        spans = _spans(levels, int(np.clip(longest / step, 5 * OVERLAP, BLOCK // 4)))
+        spans = _spans(levels, max(5 * OVERLAP, int(min(longest or np.inf, SEGMENT_SECONDS) / step)))
         # The block's end is no place to cut, so its last piece is looked at again as the start of the next.
         following, found = total if is_last else at + spans.pop()[0], []
         for start, end in spans:

@@ -17,7 +17,7 @@ from asrkit.text.lexicon import Lexicon
 GARBAGE, SILENCE = 0, 1  # An HMM's first two phones.
 GARBAGE_NAME, SILENCE_NAME = "<unk>", "<sil>"  # A corpus that labels its silences gives the second its own name.
 PAUSE = 0.5  # The probability of silence between two words, and before and after them.
-_EDGE = -1  # The entry or the exit.
+EDGE = -1  # The entry or the exit.
 
 
 @dataclass
@@ -26,7 +26,7 @@ class Network:
 
     phones: list[int] = field(default_factory=list)
     links: list[tuple[int, int, float]] = field(default_factory=list)
-    ends: dict[int, float] = field(default_factory=lambda: {_EDGE: 0.0})
+    ends: dict[int, float] = field(default_factory=lambda: {EDGE: 0.0})
     shortest: int = 0
 
     def choose(self, options: Sequence[tuple[Sequence[int], float]]) -> None:
@@ -83,7 +83,7 @@ def monophones(num_phones: int, states: int) -> np.ndarray:
     return np.arange(num_phones * states, dtype=np.int16).reshape(num_phones, 1, 1, states)
 
 
-def expand(network: Network, tying: np.ndarray) -> Graph:
+def expand(network: Network, tying: np.ndarray, nodes: list[int] | None = None) -> Graph:
     """Give each phone left-to-right states, with a copy for each context that ties them differently.
 
     The arcs do not yet have the states' own transition probabilities: see `with_transitions`.
@@ -91,10 +91,11 @@ def expand(network: Network, tying: np.ndarray) -> Graph:
     Args:
         tying: (phones, left, right, states) the output of each state. Without context the middle sizes are 1.
             The edges of an utterance count as silence.
+        nodes: gains, for each state, its phone's place in the network.
     """
     states, phones = tying.shape[3], [*network.phones, SILENCE]
     context = phones if tying.shape[1] > 1 else [0] * len(phones)
-    links = [*network.links, *((node, _EDGE, weight) for node, weight in network.ends.items())]
+    links = [*network.links, *((node, EDGE, weight) for node, weight in network.ends.items())]
     lefts, rights = defaultdict(set), defaultdict(set)
     for source, target, _ in links:
         lefts[target].add(context[source])
@@ -110,14 +111,16 @@ def expand(network: Network, tying: np.ndarray) -> Graph:
                 for left in before:
                     entries[node, left].append(len(outputs))
                 outputs += model
+                if nodes is not None:
+                    nodes += [node] * states
                 for right in (right for right, other in zip(after, models) if other == model):
                     exits[node, right].append(len(outputs) - 1)
     arcs = [(s, s + step, 0.0) for s in range(len(outputs)) for step in range(1 + ((s + 1) % states > 0))]
     initial, final = dict[int, float](), dict[int, float]()
     for source, target, weight in links:
         leaving, entering = exits[source, context[target]], entries[target, context[source]]
-        initial |= dict.fromkeys(entering * (source == _EDGE), weight)
-        final |= dict.fromkeys(leaving * (target == _EDGE), weight)
+        initial |= dict.fromkeys(entering * (source == EDGE), weight)
+        final |= dict.fromkeys(leaving * (target == EDGE), weight)
         arcs += [(a, b, weight) for a in leaving for b in entering]
     return Graph.of(outputs, arcs, initial, final)
 

@@ -63,9 +63,7 @@ def expect(
         totals, posteriors, loops = sweeps.posteriors(graph, scores, lengths)
     stays = loops.new_zeros(len(x), len(gaussians.means)).scatter_add_(1, outputs, loops)
     table = gaussians.table().cpu().numpy()
-    frames, owners, values = sparse(
-        posteriors.cpu().numpy(), lengths.cpu().numpy(), columns.cpu().numpy(), least
-    )
+    frames, owners, values = sparse(posteriors.cpu().numpy(), lengths.cpu().numpy(), columns.cpu().numpy(), least)
     return Expectation(
         table, _flat(x, table), totals.double().cpu().numpy(), frames, owners, values, stays.double().cpu().numpy()
     )

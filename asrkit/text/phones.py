@@ -16,14 +16,25 @@ _TO_48 = _merging(
     ax="ax-h", er="axr", m="em", ng="eng", hh="hv", n="nx", uw="ux", vcl="bcl dcl gcl", cl="pcl tcl kcl", sil="h# pau"
 )
 _TO_39 = _merging(aa="ao", ah="ax", l="el", n="en", ih="ix", sh="zh", sil="cl vcl epi")
+# For alignment, rare labels share the model of a common one, and none is dropped.
+_TO_50 = _merging(ax="ax-h", er="axr", m="em", ng="eng", hh="hv", n="en nx", uw="ux", sh="zh", l="el") | {"pau": "h#"}
+CLOSURES = {stop: f"{stop}cl" for stop in "bdgptk"} | {"ch": "tcl", "jh": "dcl"}
 TIMIT_LABELS = TIMIT_61 | set(_TO_48.values())
 
 
 def fold_timit(phones: Iterable[str], size: int) -> list[str]:
-    """Map labels of any of the three sets to the set of 61, 48 or 39. The glottal stop `q` is only among the 61."""
-    if size not in (61, 48, 39):
-        raise ValueError(f"TIMIT's phone sets have 61, 48 or 39 labels, not {size}.")
+    """Map labels to the set of 61, 50, 48 or 39. The last two lack the glottal stop `q`."""
+    if size not in (61, 50, 48, 39):
+        raise ValueError(f"TIMIT's phone sets have 61, 50, 48 or 39 labels, not {size}.")
+    if size == 50:
+        return [_TO_50.get(phone, phone) for phone in map(str.lower, phones)]
     if size == 61:
         return list(phones)
     folded = [_TO_48.get(phone, phone) for phone in map(str.lower, phones) if phone != "q"]
     return folded if size == 48 else [_TO_39.get(phone, phone) for phone in folded]
+
+
+def is_sonorant(phone: str) -> bool:
+    """For ARPAbet, TIMIT's labels and the IPA. Pauses are not."""
+    phone = phone.lower()
+    return phone == "dx" or not (phone in ("", "jh", "epi") or phone[0] in "<bcdfghkpqstvxzçðħɓɕɖɗɟɡɢɣɦɬɸʁʂʃʈʐʑʒʔʝβθχ")

@@ -12,6 +12,7 @@ from asrkit.recognizer import Recognizer
 from asrkit.records import Utterance
 from asrkit.text.language import Language
 from asrkit.text.phones import fold_timit
+from asrkit.tiers import PAUSE_LABELS
 from asrkit.training.run import Run
 
 NONE = np.zeros((0, 4), np.int16)
@@ -51,7 +52,7 @@ def from_labels(utterance: Utterance, language: Language, clock: Clock, states: 
     phone = hmm.SILENCE
     for span in utterance.phone_spans:
         for label in fold_timit([span.label], language.timit_set or 61):  # A label that folding drops joins the last.
-            phone = language.tokenizer.ids.get(label, hmm.GARBAGE)
+            phone = language.tokenizer.ids.get(label, hmm.SILENCE if label in PAUSE_LABELS else hmm.GARBAGE)
         start, end = np.searchsorted(times, [span.start, span.end])
         found[start:end, 0], found[start:end, 3] = phone, (np.arange(end - start) + 0.5) * states // max(1, end - start)
     return found

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from asrkit.data.batching import pad, read_batches
-from asrkit.model import Model
+from asrkit.graphs import hmm
+from asrkit.recognizer import Recognizer
 from asrkit.records import Utterance
 from asrkit.training.spill import Spill
 
@@ -28,13 +29,15 @@ class Features:
     lengths: Tensor
     indices: list[int]
     speakers: list[int]
+    phones: Sequence[int] = ()  # Where each row is one labelled phone.
 
 
 class Chunks:
     """A corpus in chunks of whole speakers. An utterance with no known speaker is its own speaker."""
 
-    def __init__(self, utterances: Sequence[Utterance], model: Model, folder: Path) -> None:
-        self.utterances, self.model, self.remembered = utterances, model, Spill(folder)
+    def __init__(self, utterances: Sequence[Utterance], recognizer: Recognizer, folder: Path) -> None:
+        self.utterances, self.model, self.remembered = utterances, recognizer.model, Spill(folder)
+        self.language = recognizer.language
         self.unreadable: dict[int, Exception] = {}
         by_speaker: defaultdict[Any, list[int]] = defaultdict(list)
         heard: defaultdict[str | None, float] = defaultdict(float)
@@ -58,6 +61,9 @@ class Chunks:
 
     def features(self, chunk: int) -> list[Features]:
         return self.remembered(chunk, lambda: self._compute(chunk))
+
+    def networks(self, batch: Features) -> list[hmm.Network]:
+        return [hmm.transcript_network(self.utterances[index], self.language) for index in batch.indices]
 
     @torch.no_grad()
     def _compute(self, chunk: int) -> list[Features]:

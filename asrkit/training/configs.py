@@ -30,6 +30,9 @@ BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE
 _OPEN = re.compile(r"(trainer|frontend|encoder|head|optimizer)\.[\w.]+=")
 
 
+_NORMALIZED_WAVEFORM = {"asrkit.encoders.Wav2Vec2": True, "asrkit.encoders.Whisper": False}
+
+
 class UserConfigs(SearchPathPlugin):
     def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
         if Path("configs").is_dir() and not (Path("configs") / "train.yaml").exists():
@@ -41,12 +44,21 @@ class UserConfigs(SearchPathPlugin):
 def compose(overrides: list[str]) -> dict[str, Any]:
     """The config that these command-line overrides give, as plain data."""
     overrides = [_prepared(override) for override in overrides]
-    if not (config := _composed(overrides))["init_from"]:
-        return config
-    from asrkit.training.transfer import settled
+    config, typed = _composed(overrides), [override.lstrip("+").partition("=")[0] for override in overrides]
 
-    typed = [override.lstrip("+").partition("=")[0] for override in overrides]
-    return settled(config, typed, lambda preset: _composed([f"preset={preset}"] * ("preset" not in typed) + overrides))
+    def with_preset(preset: str) -> dict[str, Any]:
+        preset = "probe" if preset == "pretrained" and "aligner" in (config["stages"] or ()) else preset
+        return _composed([f"preset={preset}"] * ("preset" not in typed) + overrides)
+
+    if config["init_from"]:
+        from asrkit.training.transfer import settled
+
+        return settled(config, typed, with_preset)
+    if (encoder := (config.get("encoder") or {}).get("_target_")) in _NORMALIZED_WAVEFORM:
+        overrides = ["frontend=waveform"] * ("frontend" not in typed) + overrides
+        overrides = [f"++frontend.normalize={_NORMALIZED_WAVEFORM[encoder]}", *overrides]
+        return with_preset("pretrained")
+    return config
 
 
 def _composed(overrides: list[str]) -> dict[str, Any]:

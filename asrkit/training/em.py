@@ -100,8 +100,7 @@ class EMTraining(Stage):
             )
 
     def _graph(self, batch: Features) -> Graph:
-        networks = (hmm.transcript_network(self.chunks.utterances[i], self.recognizer.language) for i in batch.indices)
-        return Graph.stack([hmm.expand(network, self.head.table) for network in networks])
+        return Graph.stack([hmm.expand(network, self.head.table) for network in self.chunks.networks(batch)])
 
     def _accumulate(self, chunk: int) -> None:
         if self.head.adapted is not None and self.current_epoch in {

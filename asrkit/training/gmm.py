@@ -14,14 +14,16 @@ from asrkit.graphs.hmm import monophones
 from asrkit.graphs.tying import tie_states
 from asrkit.heads import HMM
 from asrkit.heads.gaussians import expanded
+from asrkit.loader import load
 from asrkit.model import Model
-from asrkit.recognizer import Recognizer, load
+from asrkit.recognizer import Recognizer
 from asrkit.training import alignments
 from asrkit.training.chunks import Chunks
 from asrkit.training.em import LEAST_FRAMES, train_em
 from asrkit.training.language import hmm_language, hmm_recognizer
 from asrkit.training.network import fit_statistics
 from asrkit.training.run import Run
+from asrkit.training.segments import Segments
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,10 @@ def _start(model: Model, statistics: Tensor) -> None:
             gaussians.update(sums[:, None], sums[:, -1], torch.tensor(LEAST_VARIANCE), LEAST_FRAMES)
 
 
+def _chunks(run: Run, name: str, recognizer: Recognizer) -> Chunks:
+    return (Segments if name == "gmm_labels" else Chunks)(alignments.alignable(run, recognizer), recognizer, run.folder)
+
+
 def _run_em(run: Run, name: str, options: dict[str, Any], begin: Callable[[], tuple[Recognizer, Chunks]]) -> Recognizer:
     """Every process, and a resumed run, starts from the same saved model."""
     made: list[Chunks] = []
@@ -54,21 +60,22 @@ def _run_em(run: Run, name: str, options: dict[str, Any], begin: Callable[[], tu
         recognizer.save(path)
 
     recognizer = load(run.once(run.folder / name / "start.ckpt", save_start), "cpu")
-    chunks = made[0] if made else Chunks(alignments.alignable(run, recognizer), recognizer.model, run.folder)
+    chunks = made[0] if made else _chunks(run, name, recognizer)
     return train_em(run, name, recognizer, chunks, options)
 
 
-def train_monophones(run: Run, previous: Recognizer | None) -> Recognizer:
-    options = run.config["gmm"]
+def train_monophones(run: Run, previous: Recognizer | None, name: str = "gmm_mono") -> Recognizer:
+    """As `gmm_labels`, between the corpus's own phone boundaries."""
+    options, sizes = run.config["gmm"], run.config["gmm"][name.removeprefix("gmm_")]
 
     def flat_start() -> tuple[Recognizer, Chunks]:
         language, words = hmm_language(run)
         frontend = options["frontend"] if "hybrid" in run.config["stages"] else run.config["frontend"]
         tying = monophones(len(language.tokenizer.tokens), options["states"])
-        model = _model(frontend, None, tying, mixtures=options["mono"]["mixtures"])
+        model = _model(frontend, None, tying, mixtures=sizes["mixtures"])
         recognizer = hmm_recognizer(model, language, words)
         recognizer.using().search()  # A language model that does not fit should stop the run now.
-        chunks = Chunks(alignments.alignable(run, recognizer), model, run.folder)
+        chunks = _chunks(run, name, recognizer)
         fit_statistics(recognizer, chunks.utterances)
         pooled = sum(expanded(b.x[valid_mask(b.lengths, b.x.shape[1])]).sum(0, dtype=torch.float64) for b in chunks)
         _start(model, pooled.expand(len(model.head.stay), -1))  # type: ignore[union-attr]
@@ -76,7 +83,7 @@ def train_monophones(run: Run, previous: Recognizer | None) -> Recognizer:
             log.warning(f"{constant} of the {model.frontend.output_dim} features are constant over the training set.")
         return recognizer, chunks
 
-    return _run_em(run, "gmm_mono", options["mono"], flat_start)
+    return _run_em(run, name, sizes, flat_start)
 
 
 def refit(run: Run, previous: Recognizer | None) -> Recognizer:
@@ -87,7 +94,7 @@ def refit(run: Run, previous: Recognizer | None) -> Recognizer:
         recognizer = hmm_recognizer(run.source.model, *hmm_language(run, run.source))
         recognizer.using().search()
         log.info(f"Starting from {run.config['init_from']}: all of its states and Gaussians are loaded.")
-        return recognizer, Chunks(alignments.alignable(run, recognizer), recognizer.model, run.folder)
+        return recognizer, _chunks(run, "gmm_refit", recognizer)
 
     return _run_em(run, "gmm_refit", run.config["gmm"]["refit"], from_source)
 
@@ -105,7 +112,7 @@ def train_triphones(run: Run, previous: Recognizer) -> Recognizer:
     options, old = run.config["gmm"]["tri"], previous.model
 
     def from_alignments() -> tuple[Recognizer, Chunks]:
-        chunks = Chunks(alignments.alignable(run, previous), old, run.folder)
+        chunks = _chunks(run, "gmm_tri", previous)
         labels, table = alignments.align(previous, chunks.utterances), old.head.table
         sizes = {"output_dim": options["dim"], "context": options["context"]}
         sizes["used_dim"] = old.frontend.output_dim // (1 + old.frontend.deltas)

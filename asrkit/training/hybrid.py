@@ -16,8 +16,9 @@ from asrkit.graphs import hmm
 from asrkit.graphs.graph import Graph
 from asrkit.graphs.sweeps import best_path, total_score
 from asrkit.heads import HMM
+from asrkit.loader import load
 from asrkit.model import Model
-from asrkit.recognizer import Recognizer, load
+from asrkit.recognizer import Recognizer
 from asrkit.records import Utterance
 from asrkit.training import alignments, transfer
 from asrkit.training.gradient import GradientTraining
@@ -194,7 +195,7 @@ def train_hybrid(run: Run, source: Recognizer | None) -> Recognizer:
         tying = hmm.monophones(len(language.tokenizer.tokens), run.config["gmm"]["states"])
     parts = transfer.parts(run)
     parts["head"] = parts["head"] | HMM.sizes(tying)
-    step = source.model.clock.step if source else 0.01
+    step = source.model.clock.step if source else options["frame_ms"] / 1000
     model = Model(parts)
     if "upsampling" not in parts["head"]:
         parts["head"] = parts["head"] | {"upsampling": max(1, round(model.clock.step / step))}

@@ -15,9 +15,9 @@ from asrkit.text.lexicon import Lexicon
 from asrkit.text.ngram import NgramLM
 from asrkit.text.normalize import TextNormalizer, is_unspaced
 from asrkit.text.tokenizers import Tokenizer
+from asrkit.tiers import PAUSE_LABELS
 from asrkit.training.run import Run
 
-SILENCE_LABELS = ("h#", "sil", "SIL", "<sil>", "<SIL>", "pau", "sp")
 MOST_PHONES = 400  # The table of tied states grows with the cube.
 HMM_BEAM = 12
 SMALL_LEXICON = 20_000
@@ -40,8 +40,10 @@ def _text_side(run: Run, kind: str, earlier: Recognizer | None) -> Language:
     language = Language(Tokenizer(kind if kind == "phone" else "char", []), TextNormalizer(**config["text"]))
     language.metric = config["metric"] or ("cer" if is_unspaced(" ".join(u.text for u in train[:1000])) else "wer")
     if kind == "phone" and run.corpus.timit_labels:
-        language.timit_set = config["data"]["timit_set"]
+        language.timit_set = 50 if "refine" in config["stages"] else config["data"]["timit_set"]
     source = config["lexicon"]
+    if not source and language.timit_set and "refine" in config["stages"]:
+        source = Lexicon.timit(run.corpus.timit_dictionary, language.timit_set)
     if not source and kind == "phone":
         inherited = earlier and earlier.language.tokenizer.kind == "phone" and earlier.language.lexicon
         source = run.corpus.lexicon or inherited or (None if all(u.phones for u in train) else "cmudict")
@@ -107,7 +109,7 @@ def hmm_language(run: Run, earlier: Recognizer | None = None) -> tuple[Language,
 
 
 def _phone_set(labels: set[str], lexicon: Lexicon | None) -> Tokenizer:
-    silence = next((name for name in SILENCE_LABELS if name in labels), SILENCE_NAME)
+    silence = next((name for name in PAUSE_LABELS if name in labels), SILENCE_NAME)
     phones = (labels | (lexicon.phones if lexicon else set())) - {silence, GARBAGE_NAME}
     if len(phones) > MOST_PHONES:
         raise ValueError(f"There are {len(phones)} different phones, and an HMM system takes at most {MOST_PHONES}.")

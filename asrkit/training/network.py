@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from asrkit import checkpoint
-from asrkit.recognizer import BATCH_SECONDS, Recognizer, load
+from asrkit.loader import load
+from asrkit.recognizer import BATCH_SECONDS, Recognizer
 from asrkit.records import Utterance
 from asrkit.training.gradient import GradientTraining
 from asrkit.training.loading import Examples, Once, Shuffled

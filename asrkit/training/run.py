@@ -14,9 +14,11 @@ import torch
 from asrkit.console import track
 from asrkit.data.audio import audio_seconds
 from asrkit.data.corpora import SPLITS, Corpus, load_corpus
+from asrkit.data.pauses import LONG_SECONDS
 from asrkit.files import some, write_text
+from asrkit.loader import restore
 from asrkit.model import Model
-from asrkit.recognizer import LONG_SECONDS, Recognizer, restore
+from asrkit.recognizer import Recognizer
 from asrkit.records import Utterance
 from asrkit.text.ngram import NgramLM
 from asrkit.training import processes

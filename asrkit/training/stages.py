@@ -4,6 +4,8 @@ import json
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +16,17 @@ from asrkit.console import track
 from asrkit.decoding.search import CTC_SEARCHES, check_name
 from asrkit.evaluation import evaluate
 from asrkit.files import suggest, write_text
-from asrkit.recognizer import Recognizer, load
+from asrkit.loader import load
+from asrkit.recognizer import Recognizer
 from asrkit.scoring.errors import describe
 from asrkit.training import folder, processes
+from asrkit.training.aligner import align_corpus, refine
 from asrkit.training.configs import import_components
 from asrkit.training.ctc import train_ctc
 from asrkit.training.gmm import refit, train_monophones, train_triphones
 from asrkit.training.hybrid import train_hybrid
 from asrkit.training.run import Run
-from asrkit.training.trainer import check_options
+from asrkit.training.trainer import AFTER_TRAINING, check_options
 from asrkit.training.tuning import tune_search
 
 log = logging.getLogger(__name__)
@@ -31,10 +35,12 @@ RUN_FORMAT = 1
 STAGES: dict[str, Callable[[Run, Any], Recognizer]] = {
     "ctc": train_ctc,
     "gmm_mono": train_monophones,
+    "gmm_labels": partial(train_monophones, name="gmm_labels"),
     "gmm_tri": train_triphones,
     "gmm_refit": refit,
     "hybrid": train_hybrid,
     "tune": tune_search,
+    "refine": refine,
 }
 
 
@@ -68,7 +74,7 @@ def _check(config: dict[str, Any]) -> None:
     if not config["stages"]:
         raise ValueError("experiment=finetune needs init_from=CHECKPOINT, a run directory or a Hugging Face id.")
     for name in config["stages"]:
-        if name not in STAGES:
+        if name not in (*STAGES, "aligner"):
             raise ValueError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
     if "hybrid" in config["stages"] and (config["hybrid"]["gmm"] or config["hybrid"]["start"] != "gmm"):
         config["stages"] = [name for name in config["stages"] if not name.startswith("gmm")]
@@ -77,10 +83,25 @@ def _check(config: dict[str, Any]) -> None:
     check_options(config["trainer"])
 
 
+def _plan_aligner(run: Run) -> None:
+    """The stage `aligner` stands for those that suit the corpus and the encoder."""
+    config, corpus = run.config, run.corpus
+    if not config["align"]["labels"]:
+        corpus.train = [replace(u, phones=None, phone_spans=()) for u in corpus.train]
+        corpus.dev, corpus.test = ([replace(u, phones=None) for u in split] for split in (corpus.dev, corpus.test))
+    labelled = 2 * sum(bool(u.phone_spans) for u in corpus.train) > len(corpus.train)
+    stages = ["gmm_labels" if labelled else "gmm_mono"]
+    if config.get("encoder") or config["init_from"]:
+        stages, config["hybrid"]["start"] = (["hybrid"], "labels") if labelled else (["gmm_mono", "hybrid"], "gmm")
+    config["stages"] = [name for stage in config["stages"] for name in (stages if stage == "aligner" else [stage])]
+
+
 def _run_stages(run: Run) -> Any:
+    if "aligner" in run.config["stages"]:
+        _plan_aligner(run)
     recognizer, typical = None, float(np.percentile([u.seconds for u in run.corpus.train], 98))
     for name in run.config["stages"]:
-        if name == "tune" and not run.is_main:
+        if name in AFTER_TRAINING and not run.is_main:
             break
         if not (result := run.folder / name / "model.ckpt").exists():
             torch.manual_seed(run.config["seed"])
@@ -106,6 +127,8 @@ def _score(run: Run, recognizer: Recognizer, started: float) -> None:
                 lines = "".join(f"{key} {text}".rstrip() + "\n" for key, text in texts.items())
                 write_text(run.folder / f"{split}{suffix}.{kind}.txt", lines)
             print(f"{split + suffix:<12}{describe(evaluation.record)}", flush=True)
+    if "refine" in run.config["stages"]:
+        results["boundaries"] = align_corpus(run, recognizer)
     results["seconds"] = round(time.monotonic() - started, 1)
     write_text(run.folder / "results.json", json.dumps(results, indent=2) + "\n")
     log.info(f"Done in {results['seconds']:.0f} s. To use the model: asrkit transcribe {run.folder} AUDIO")

@@ -26,6 +26,7 @@ from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
 
+AFTER_TRAINING = ("tune", "refine")
 HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
 AGREE_EVERY = 10  # Steps after which several processes ask each other whether to save or stop.
 _NOISE = (
@@ -163,7 +164,7 @@ def new_trainer(run: Run, name: str, epochs: int, **fixed: Any) -> Trainer:
     for library in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
     warnings.filterwarnings("ignore", _NOISE)
-    is_last = name == [stage for stage in run.config["stages"] if stage != "tune"][-1]
+    is_last = name == [stage for stage in run.config["stages"] if stage not in AFTER_TRAINING][-1]
     options = {key: value for key, value in run.config["trainer"].items() if is_last or key in HARDWARE}
     options = instantiate(options, _convert_="all") | fixed
     if options.get("max_epochs") is None:

@@ -27,7 +27,7 @@ def settled(config: dict[str, Any], typed: Sequence[str], with_preset: Callable[
         stored = checkpoint.read(checkpoint.locate(source))["recognizer"]["model"]
         pretrained, stage = "config" in (stored["encoder"] or ()), _STAGES.get(stored["head"]["_target_"], "ctc")
     config = with_preset("pretrained" if pretrained else "finetune") | {"init_from": source}
-    trains_gmm = bool(config["stages"]) and not {"ctc", "hybrid"} & {*config["stages"]}
+    trains_gmm = bool(config["stages"]) and not {"ctc", "hybrid", "aligner"} & {*config["stages"]}
     if config["stages"] and trains_gmm != (stage == "gmm_refit"):
         cause = "holds a network, which a GMM" if trains_gmm else "holds a GMM, which a network"
         raise ValueError(f"init_from={source} {cause} cannot start from. Use experiment=finetune, or hybrid.gmm=.")

@@ -1,31 +1,12 @@
 import json
 import re
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 from helpers import results, rows_of, write_manifest
 
 from asrkit import NgramLM, Span, labels
-from asrkit.cli import main
-from asrkit.console import log
-
-
-@pytest.fixture
-def cli(monkeypatch, capsys):
-    """Runs `asrkit` in this process, and gives its status, output and messages."""
-    monkeypatch.setattr(log, "handlers", [])
-    monkeypatch.setattr(log, "propagate", True)
-
-    def run(*arguments):
-        capsys.readouterr()
-        monkeypatch.setattr(sys, "argv", ["asrkit", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code or 0, *capsys.readouterr()
-
-    return run
 
 
 def test_transcribe_then_score_is_evaluate(cli, ctc_run, corpus, tmp_path):

@@ -1,6 +1,7 @@
 """Corpora by name. Every reader yields `Utterance` records, so nothing above knows a corpus's layout."""
 
 import inspect
+import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +14,12 @@ from asrkit.data.corpora.fsdd import read_fsdd
 from asrkit.data.corpora.librispeech import Parts, listed, read_librispeech
 from asrkit.data.corpora.synthetic import read_synthetic
 from asrkit.data.corpora.timit import read_timit, read_timit_sample
+from asrkit.data.folder import read_folder
 from asrkit.data.manifest import read_manifest
 from asrkit.files import StrPath, cache_dir, suggest
 from asrkit.records import Utterance
+
+log = logging.getLogger(__name__)
 
 SPLITS = ("train", "dev", "test")
 
@@ -28,7 +32,7 @@ def _read_mini_librispeech(
 
 def _read_custom(root: Path, train: str | None = None, dev: str | None = None, test: str | None = None) -> Corpus:
     if not train:
-        raise ValueError("data=custom needs data.train=FILE.jsonl; data.dev and data.test are optional.")
+        raise ValueError("data=custom needs data.train=FILE.jsonl or a folder; data.dev and data.test are optional.")
     splits = [read_utterances(path if ":" in path else str(root / path)) if path else [] for path in (train, dev, test)]
     return Corpus(splits[0], splits[1], splits[2])
 
@@ -76,13 +80,27 @@ def load_corpus(name: str, root: StrPath | None = None, **options: Any) -> Corpu
     return corpus
 
 
-def read_utterances(source: str, root: StrPath | None = None, need_text: bool = True) -> list[Utterance]:
-    """The utterances of a manifest, or of a known corpus and split such as `timit:test`."""
+def read_utterances(
+    source: str, root: StrPath | None = None, need_text: bool = True, problems: list[str] | None = None
+) -> list[Utterance]:
+    """The utterances of a manifest, of a folder, or of a known corpus and split such as `timit:test`.
+
+    A folder's files that give no utterance are added to `problems`, or else named in a warning.
+    """
     name, _, split = source.partition(":")
+    if Path(source).expanduser().is_dir():
+        utterances, faults = read_folder(Path(source).expanduser())
+        if not utterances:
+            raise ValueError(f"{source} has no audio with a transcript. {faults[0]}")
+        if problems is not None:
+            problems += faults
+        elif faults:
+            log.warning("\n  ".join([f"{len(faults)} files of {source} are left out:", *faults]))
+        return utterances
     if Path(source).expanduser().is_file():
         return read_manifest(Path(source).expanduser(), need_text)
     if name not in READERS and split not in SPLITS:
-        raise FileNotFoundError(f"{source}: not a manifest file, nor a corpus and split such as an4:test.")
+        raise FileNotFoundError(f"{source}: not a manifest or a folder, nor a corpus and split such as an4:test.")
     if name == "librispeech":  # Its folders are splits too, and only the one that is asked for has to be there.
         part = inspect.signature(read_librispeech).parameters[split].default if split in SPLITS else split
         return load_corpus(name, root, train=None, dev=None, test=part).test

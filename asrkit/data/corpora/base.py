@@ -26,6 +26,7 @@ class Corpus:
     test: list[Utterance]
     lexicon: Path | None = None
     timit_labels: bool = False
+    timit_dictionary: Path | None = None
 
 
 def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:

@@ -7,6 +7,7 @@ from asrkit.data.corpora.base import Corpus, children
 from asrkit.files import read_lines
 from asrkit.records import Span, Utterance
 from asrkit.text.phones import TIMIT_61
+from asrkit.tiers import read_segments
 
 log = logging.getLogger(__name__)
 
@@ -49,12 +50,13 @@ def read_timit(root: Path, test_set: str = "core") -> Corpus:
         test = [u for u in test if u.speaker in CORE_TEST_SPEAKERS]
     if (found := (len(train), len(dev), len(test))) != expected:
         log.warning(f"{root}: this TIMIT is incomplete. Train, dev and test have {found} utterances, not {expected}.")
-    return Corpus(train, dev, test, timit_labels=True)
+    dictionary = children(halves["doc"]).get("timitdic.txt") if "doc" in halves else None
+    return Corpus(train, dev, test, timit_labels=True, timit_dictionary=dictionary)
 
 
 def read_timit_sample(root: Path) -> Corpus:
     """Dialect regions 1 to 4 train, 5 is dev, and 6 to 8 are test. Only train keeps the SA sentences."""
-    corpus = Corpus([], [], [], timit_labels=True)
+    corpus = Corpus([], [], [], timit_labels=True, timit_dictionary=children(root).get("timitdic.txt"))
     for name, folder in children(root).items():
         if name.startswith("dr") and folder.is_dir():
             split = corpus.train if name < "dr5" else corpus.dev if name < "dr6" else corpus.test
@@ -89,12 +91,8 @@ def _read_speaker(folder: Path, speaker: str, with_sa: bool = False) -> list[Utt
 
 
 def _read_spans(path: Path, labels: frozenset[str] | None = None) -> tuple[Span, ...]:
-    spans = []
-    for place, line in read_lines(path):
-        fields = line.lower().split()
-        if len(fields) != 3 or not (fields[0].isdecimal() and fields[1].isdecimal()):
-            raise ValueError(f"{place}: expected `start end label` with times in samples, not {line!r}.")
-        if labels and fields[2] not in labels:
-            raise ValueError(f"{place}: {fields[2]!r} is not one of TIMIT's 61 labels.")
-        spans.append(Span(fields[2], int(fields[0]) / SAMPLE_RATE, int(fields[1]) / SAMPLE_RATE))
-    return tuple(spans)
+    spans = tuple(Span(span.label.lower(), span.start, span.end) for span in read_segments(path, SAMPLE_RATE))
+    if labels and not labels.issuperset(span.label for span in spans):
+        place, line = next((place, line) for place, line in read_lines(path) if line.lower().split()[2] not in labels)
+        raise ValueError(f"{place}: {line.split()[2]!r} is not one of TIMIT's 61 labels.")
+    return spans

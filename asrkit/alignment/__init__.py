@@ -1,0 +1,1 @@
+"""Forced alignment, and the refinement of its boundaries."""
