@@ -52,14 +52,15 @@ gmm:
   states: 3  # for each phone
   viterbi: false  # count only the best path
   weighting: pooled  # or mean, or inverse_likelihood
-  refits: 2  # further passes of an iteration that split and re-estimate the mixtures without a sweep; at least 1
+  growth: [0.15, 0.75]  # the shares of the iterations between which the mixtures grow
+  refits: 0  # passes after each of those iterations that split and re-estimate the mixtures without a sweep
   frames_per_gaussian: 35
   mono:
     iterations: 14
     mixtures: 24
     variance_floor: 0.005  # as a share of the mean variance that the stage starts with
   tri:
-    iterations: 24
+    iterations: 20
     mixtures: 8
     variance_floor: 0.1
     tied_states: 2500  # at most

@@ -63,7 +63,8 @@ class Aligner:
         """Through `prepared` scores. Unless it has to `finish`, it may stop anywhere in the script."""
         nodes: list[int] = []
         if self.is_hmm:
-            graph = hmm.with_transitions(hmm.expand(script.network, self.head.table, nodes), self.head.stay.cpu())
+            graph = hmm.expand(script.network, self.head.table, nodes)
+            graph = hmm.with_transitions(replace(graph, weights=self.scale * graph.weights), self.head.stay.cpu())
         else:
             graph = ctc_graph(script.network, nodes)
         wide = graph.outputs.shape[1] * len(scores) > 2e7  # Only then is a beam worth its risk.

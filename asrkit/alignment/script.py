@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from asrkit.graphs.graph import Graph
-from asrkit.graphs.hmm import EDGE, GARBAGE, PAUSE, SILENCE, SILENCE_NAME, Network
+from asrkit.graphs.hmm import EDGE, GARBAGE, SILENCE, SILENCE_NAME, Network
 from asrkit.text.language import Language
 from asrkit.text.lexicon import Lexicon
 from asrkit.text.phones import CLOSURES, fold_timit
@@ -13,6 +13,8 @@ from asrkit.text.tokenizers import WORD_START
 from asrkit.tiers import PAUSE_LABELS
 
 BETWEEN = -1  # The owner of a pause, or of a separator between words.
+PAUSE = 0.2  # The probability of one between two words.
+RULED_OUT = -8.0  # Nats. Not minus infinity, so that every word keeps a path.
 UNKNOWN_LABEL = "<unk>"
 UNKNOWN_LETTERS = 3  # An unknown word takes at least one garbage model for this many letters.
 
@@ -88,7 +90,20 @@ class Scripter:
                     script.unknown.append(word)
                     script.add(index, [([self.garbage] * (1 + self.is_hmm * len(word) // UNKNOWN_LETTERS), 1.0)])
         script.add(BETWEEN, pause)
+        if not of_phones and "tcl" in self.loose:
+            self._as_timit(script.network)
         return script
+
+    def _as_timit(self, network: Network) -> None:
+        """TIMIT marks no closure after a pause, and a release only after a pause, a closure or a nasal."""
+        names = [*(self.names[token] for token in network.phones), "h#"]
+
+        def allowed(before: str, phone: str) -> bool:
+            if phone in CLOSURES:
+                return before.endswith("cl") or before in ("h#", "epi", "m", "n", "ng")
+            return not (phone.endswith("cl") and before == "h#")
+
+        network.links = [(a, b, w if allowed(names[a], names[b]) else w + RULED_OUT) for a, b, w in network.links]
 
     def token(self, label: str) -> int | None:
         if label in PAUSE_LABELS and label not in self.loose:
@@ -121,6 +136,8 @@ class Scripter:
         start, before, lengths = network.ends, network.shortest, []
         for said, chance in forms:
             network.ends, network.shortest = {node: weight + math.log(chance) for node, weight in start.items()}, before
+            if "q" in self.loose and self.language.timit_set and said[0][0] in "aeiou":
+                script.add(owner, [([self.loose["q"]], 0.3), ([], 0.7)])
             for phone in said:
                 script.add(owner, self._realised(phone))
             ends, lengths = ends | network.ends, [*lengths, network.shortest]
@@ -131,7 +148,7 @@ class Scripter:
         """TIMIT labels a stop's closure and its release apart, and either may be missing."""
         forms = [([phone], 1.0)]
         if self.language.timit_set and phone in CLOSURES:
-            forms = [([CLOSURES[phone], phone], 0.6), ([phone], 0.1), ([CLOSURES[phone]], 0.2 * (len(phone) == 1))]
+            forms = [([CLOSURES[phone], phone], 0.6), ([phone], 0.3), ([CLOSURES[phone]], 0.2 * (len(phone) == 1))]
             forms += [(["dx"], 0.1 * (phone in "td"))]
         found = [([t for t in map(self.token, labels) if t is not None], chance) for labels, chance in forms if chance]
         return [(tokens, chance) for tokens, chance in found if tokens]

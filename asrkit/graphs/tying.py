@@ -47,7 +47,7 @@ def tie_states(
 ) -> np.ndarray:
     """Split the phones' states by their neighbours, always where the likelihood gains most.
 
-    Garbage is not split. Contexts that were never seen follow the same questions.
+    Silence and garbage are not split. Contexts that were never seen follow the same questions.
 
     Args:
         contexts, statistics: for each context that was seen, its phone, left, right and state, and its statistics.
@@ -69,7 +69,7 @@ def tie_states(
 
     def consider(leaf: int, phone: int, state: int, rows: np.ndarray) -> None:
         best = (0.0, 0, np.zeros(phones, bool))
-        for side, asked in enumerate(questions if phone >= SILENCE else ()):
+        for side, asked in enumerate(questions if phone > SILENCE else ()):
             by_neighbour = _totals(contexts[rows, 1 + side], statistics[rows], phones)
             yes, no = asked @ by_neighbour, ~asked @ by_neighbour
             gains = _likelihood(yes) + _likelihood(no) - _likelihood(by_neighbour.sum(0))

@@ -18,7 +18,7 @@ from asrkit.heads.gaussians import expanded
 
 NUDGE = 1e-4
 DAMPING = 2.0  # Times a Gaussian's count of frames that would raise the error: the weight of its old values.
-PRIOR_FRAMES = 25.0  # More of that weight, so that a rare state hardly moves.
+PRIOR_FRAMES = 400.0  # More of that weight, so that a rare state hardly moves.
 FURTHEST = 3  # Phones. A path that is further off counts as no worse.
 
 

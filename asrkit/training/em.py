@@ -23,7 +23,6 @@ from asrkit.training.trainer import Stage, fit, new_trainer
 
 LEAST_FRAMES = 5.0  # A Gaussian with fewer keeps its parameters.
 LEAST_POSTERIOR = 1e-4
-GROWTH = (0.3, 0.8)  # The shares of the iterations between which the mixtures grow.
 ADAPTATION = (0.1, 0.2, 0.35, 0.6)  # When the speakers' transforms are estimated.
 
 
@@ -50,12 +49,12 @@ class EMTraining(Stage):
 
     def _progress(self, share: float) -> float:
         """How far the mixtures should have grown, from 0 to 1, when this share of the current iteration is done."""
-        return ((self.current_epoch + share) / self.total_steps - GROWTH[0]) / (GROWTH[1] - GROWTH[0])
+        start, end = self.options["growth"]
+        return ((self.current_epoch + share) / self.total_steps - start) / (end - start)
 
     @property
-    def _refits(self) -> int:
-        """Passes that keep the states' posteriors and only share them out again, at a fraction of a sweep's cost."""
-        return max(1, self.options["refits"]) * (self._progress(0) >= 0 and self.current_epoch < self.total_steps - 1)
+    def _growing(self) -> bool:
+        return self._progress(1) > 0 and self._progress(0) < 1 and self.current_epoch < self.total_steps - 1
 
     def configure_optimizers(self) -> Any:
         return torch.optim.SGD([self.unused], lr=0)
@@ -113,7 +112,7 @@ class EMTraining(Stage):
         for batch, plain, found in self._expectations(chunk):
             for sums, x in zip(self.sums, (None, plain)):
                 sums.add(found, x)
-            if self._refits:
+            if self._growing and self.options["refits"]:
                 self.swept.put(self.batches, found)
                 self.batches += 1
             fits = np.isfinite(found.totals)
@@ -132,9 +131,13 @@ class EMTraining(Stage):
         figures = {"train_log_likelihood": sums.log_likelihood / sums.frames.sum()}
         figures["gaussians"] = float((self.gaussians.weights > 0).sum())
         self.log_dict(figures, prog_bar=True, on_step=False, on_epoch=True, batch_size=1)
-        for done in range(self._refits):
-            most = round(self.gaussians.weights.shape[1] ** min(self._progress((done + 1) / self._refits), 1))
+        refits = self.options["refits"]
+        for done in range(max(1, refits) * self._growing):
+            most = round(self.gaussians.weights.shape[1] ** min(self._progress((done + 1) / max(1, refits)), 1))
             self.gaussians.split((frames / self.options["frames_per_gaussian"]).clamp(1, most).long())
+            if not refits:
+                break
+            # The states' posteriors are kept and only shared out again, at a fraction of a sweep's cost.
             sums, table = Accumulators(self.gaussians, self.options["weighting"]), self.gaussians.table().cpu().numpy()
             for index in range(self.batches):
                 sums.add(replace(self.swept.get(index), table=table))

@@ -87,7 +87,7 @@ def _shared_rows(source: Recognizer, recognizer: Recognizer) -> tuple[dict[int, 
         return (None, "") if same else ({}, "  other HMM states")
     if (before.kind == "phone") != (after.kind == "phone"):  # The phone `b` is not the letter.
         return {0: 0}, f"  resized for {len(after.tokens)} tokens of another kind"
-    if before.tokens == after.tokens:
+    if after.tokens in (before.tokens, [token.lower() for token in before.tokens]):
         return None, ""
     known = {token.lower(): row for row, token in enumerate(before.tokens)} | before.ids
     rows = {row: known[token] for row, token in enumerate(after.tokens) if token in known}

@@ -7,6 +7,8 @@ defaults:
 name: align
 stages: [aligner, refine]
 gmm:
+  growth: [0.35, 0.85]
+  refits: 2
   frames_per_gaussian: 300
   mono:
     iterations: 20

@@ -9,3 +9,6 @@ stages: [gmm_mono, tune]
 frontend:
   normalize: speaker
   num_ceps: 11  # the higher ones tell more of the speaker than of the phone
+gmm:
+  growth: [0.35, 0.85]
+  refits: 2

@@ -7,7 +7,9 @@ stages: [gmm_mono, gmm_tri, tune]
 frontend:
   num_ceps: 13
 gmm:
+  growth: [0.15, 0.75]
+  refits: 0
   mono:  # only has to align
-    iterations: 18
+    iterations: 14
     mixtures: 4
     variance_floor: 0.1
