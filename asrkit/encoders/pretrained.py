@@ -28,7 +28,7 @@ def library() -> Any:
 def fetching(name: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, ImportError) as error:
         cause = str(error).strip().splitlines()[0]
         raise OSError(
             f"{name}: no such checkpoint, and no Hugging Face model could be had by that name ({cause})"

@@ -40,18 +40,18 @@ class _MelFrontend(Frontend):
         super().__init__(static_dim, **framing)
         self.floor, self.fft_size = floor, 1 << (self.size - 1).bit_length()
         filters = mel_filters(num_mels, self.fft_size, self.sample_rate, low_hz, high_hz or self.sample_rate / 2)
-        self.register_buffer("filters", filters, persistent=False)
+        # A row for each real and imaginary part, so that the product with the filters adds their squares.
+        self.register_buffer("filters", filters.repeat_interleave(2, 0), persistent=False)
 
     def log_mel(self, frames: Tensor) -> Tensor:
         spectrum = torch.view_as_real(torch.fft.rfft(self.windowed(frames, self.fft_size)))
-        # Squaring the parts has a gradient at zero, unlike `abs`. The product with the filters adds them up.
-        filters = self.filters.to(frames.dtype).repeat_interleave(2, 0)
-        return (spectrum.flatten(1).square_() @ filters).clamp(min=self.floor).log()
+        squares = spectrum.flatten(1).square_()  # This has a gradient at zero, unlike `abs`.
+        return (squares @ self.filters.to(frames.dtype)).clamp(min=self.floor).log()
 
     def log_energy(self, frames: Tensor) -> Tensor:
         """(N, 1), taken before pre-emphasis and the window."""
         frames = frames - frames.mean(-1, keepdim=True) if self.remove_dc else frames
-        return (torch.linalg.vecdot(frames, frames)[:, None] * FULL_SCALE**2).clamp(min=self.floor).log()
+        return (frames.norm(dim=1, keepdim=True) * FULL_SCALE).square().clamp(min=self.floor).log()
 
 
 class LogMel(_MelFrontend):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from asrkit.training.segments import Segments
 log = logging.getLogger(__name__)
 
 LEAST_VARIANCE = 1e-4
+ADAPTED_WEIGHT = 1.4  # Adapted Gaussians are sharper, so tuning starts from more of the language model.
 
 
 def _model(frontend: dict[str, Any], encoder: dict[str, Any] | None, tying: np.ndarray, **head: Any) -> Model:
@@ -138,7 +140,8 @@ def train_triphones(run: Run, previous: Recognizer) -> Recognizer:
         ]
         leaves = torch.from_numpy(alignments.outputs(contexts, tying))
         _start(model, statistics.new_zeros(len(model.head.stay), statistics.shape[1]).index_add_(0, leaves, statistics))
-        return Recognizer(model, previous.language, previous.settings), chunks
+        weight = previous.settings.lm_weight * (ADAPTED_WEIGHT if options["adapt"] else 1)
+        return Recognizer(model, previous.language, replace(previous.settings, lm_weight=weight)), chunks
 
     return _run_em(run, "gmm_tri", options, from_alignments)
 

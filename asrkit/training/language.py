@@ -41,6 +41,8 @@ def _text_side(run: Run, kind: str, earlier: Recognizer | None) -> Language:
     language.metric = config["metric"] or ("cer" if is_unspaced(" ".join(u.text for u in train[:1000])) else "wer")
     if kind == "phone" and run.corpus.timit_labels:
         language.timit_set = 50 if "refine" in config["stages"] else config["data"]["timit_set"]
+        if earlier and "ctc" not in config["stages"]:
+            language.timit_set = earlier.language.timit_set or language.timit_set
     source = config["lexicon"]
     if not source and language.timit_set and "refine" in config["stages"]:
         source = Lexicon.timit(run.corpus.timit_dictionary, language.timit_set)

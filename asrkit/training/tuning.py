@@ -23,7 +23,7 @@ WEIGHTS = (0.1, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3)
 BONUSES = (-1.0, 0.0, 1.0, 2.0, 3.5, 5.0)
 WEIGHT_FACTORS = (0.6, 0.8, 1.0, 1.25, 1.6)  # For HMMs, around the weights that made the lattices.
 BONUS_STEPS = (-2.0, -1.0, 0.0, 1.0)
-DECODES = 3
+DECODES = 4
 # Under a flat language model, weight and bonus can stand in for each other, but only the weight carries over to another
 # model. So a bonus has to save this many errors for each step of it.
 BONUS_COST = 1.0
@@ -133,9 +133,13 @@ def _tune_hmm(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: li
         weights = [round(min(100, search.lm_weight * factor), 2) for factor in WEIGHT_FACTORS]
         bonuses = [round(search.bonus + search.lm_weight * step, 2) for step in BONUS_STEPS]
         weight, bonus, promised = best_weights(errors, *_grid(run, weights, bonuses), BONUS_COST / search.scale)
-        if promised >= 0.98 * count - 1:
+        if promised < 0.98 * count - 1:
+            recognizer = recognizer.using(lm_weight=weight, bonus=bonus)
+        elif getattr(recognizer.model.head, "adapted", None) is not None and len(_grid(run, weights, bonuses)[0]) > 1:
+            # A transform learns the words that were inserted, and rescoring cannot see that more weight prevents it.
+            recognizer = recognizer.using(lm_weight=weights[-2])
+        else:
             break
-        recognizer = recognizer.using(lm_weight=weight, bonus=bonus)
     return best
 
 
