@@ -15,7 +15,7 @@ from asrkit.frontends import MFCC
 from asrkit.frontends.base import differences
 
 BANDS = 16
-COMMON = 43
+CEPSTRA, COMMON = 39, 43
 FRAME = COMMON + 2 * BANDS
 ENTROPIES, ENERGIES = slice(COMMON, COMMON + BANDS), slice(COMMON + BANDS, FRAME)
 RAW = 2 * FRAME + 2
@@ -61,3 +61,10 @@ def specific(raw: np.ndarray, entropy_weights: np.ndarray, band: int) -> np.ndar
             frame[..., ENERGIES][..., [band]],
         ]
     return np.concatenate([*parts, raw[..., -2:]], -1)
+
+
+def cepstra_at(vectors: np.ndarray, times: np.ndarray, sample_rate: int) -> Tensor:
+    """(N, 39) the MFCCs of the frames that hold these times."""
+    clock = frontend(sample_rate).clock
+    frames = ((times - clock.offset) // clock.step).astype(int).clip(0, len(vectors) - 1)
+    return torch.from_numpy(vectors[frames, FRAME : FRAME + CEPSTRA])

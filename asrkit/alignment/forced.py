@@ -12,7 +12,7 @@ from asrkit.alignment.refine import Evidence, Refiner
 from asrkit.alignment.script import BETWEEN, Script, Scripter, ctc_graph
 from asrkit.graphs import hmm
 from asrkit.graphs.sweeps import best_path
-from asrkit.heads import GMM, HMM
+from asrkit.heads import HMM
 from asrkit.heads.hmm import BEAM
 from asrkit.model import Model
 from asrkit.records import Alignment, Span
@@ -21,7 +21,7 @@ from asrkit.text.language import Language
 WILDCARD_COST = 1.0  # Nats a frame, below its best score, for what the model cannot say.
 CLOSED_GAP = 0.2  # Seconds. CTC marks moments, so a shorter gap between two words is shared out between them.
 CTC_MARGIN = 0.04  # What they get of a longer one.
-DOUBTFUL = {"gmm": 0.66, "hybrid": 0.45, "ctc": 0.3}
+DOUBTFUL_HMM, DOUBTFUL_CTC = 0.47, 0.1  # Confidences between those of right and of swapped transcripts on dev sets.
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Aligner:
         self.script, self.scale = Scripter(language, self.is_hmm), getattr(model.head, "scale", 1.0)
         # Frames that overlap repeat each other's evidence, so shorter ones count for less.
         self.refiner = refiner or Refiner(min(1.0, 240 * model.clock.step / self.scale))
-        self.kind = "gmm" if isinstance(model.head, GMM) else "hybrid" if self.is_hmm else "ctc"
+        self.doubtful = DOUBTFUL_HMM if self.is_hmm else DOUBTFUL_CTC
 
     def prepared(self, scores: Tensor) -> Tensor:
         """(T, V) on the host, less each frame's best, and with a column that stands for any sound."""
@@ -116,7 +116,7 @@ class Aligner:
         groups = ((owner, [span for _, span in group]) for owner, group in groupby(timed, lambda pair: pair[0]))
         words = [] if script.of_phones else [_whole(script.units[owner], spans) for owner, spans in groups]
         phones = [span for _, span in timed if script.of_phones or span.label != "|"]
-        return Alignment(words, phones, script.unknown, confidence, confidence < DOUBTFUL[self.kind])
+        return Alignment(words, phones, script.unknown, confidence, confidence < self.doubtful)
 
     def _widened(
         self, path: Path, owners: np.ndarray, seconds: float, of_phones: bool

@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from asrkit.alignment import features, posteriors, svm
 from asrkit.frames import Clock
+from asrkit.heads.gaussians import expanded
 
 CANDIDATES = np.arange(-2, 3)  # Frames of 5 ms.
 FURTHEST = 0.01  # Seconds by which a classifier may move a boundary.
@@ -42,12 +44,16 @@ class Refiner:
 
     Attributes:
         scale: the factor on the frame scores under which the posterior is taken.
+        spectra, spectrum_weight: (phones * states, 79) a Gaussian over MFCCs for each state, as `Gaussians.table` has
+            them, and the factor on their scores. They give a network with long frames its sharp edges.
         durations, duration_weight: (phones, 2) the mean and deviation of each one's log seconds, and their power.
         machines, sharpness: the result of `svm.train_machines`. A boundary moves to the mean of its five candidates
             under the softmax of `sharpness` times their scores, so a large one picks the highest.
     """
 
     scale: float = 0.0
+    spectra: Any = None
+    spectrum_weight: float = 0.0
     durations: Any = None
     duration_weight: float = 0.0
     machines: Any = None
@@ -57,13 +63,27 @@ class Refiner:
         """The seconds of the inner boundaries, which keep their order and leave no phone empty."""
         places, tokens, clock = evidence.starts[1:], evidence.tokens, evidence.clock
         if self.scale and len(places):
-            states = posteriors.state_posteriors(self.scale * evidence.scores, evidence.stay)
+            scores = self.scale * evidence.scores
+            if self.spectrum_weight:
+                scores = scores + self.spectrum_weight * self._spectral_scores(evidence)
+            states = posteriors.state_posteriors(scores, evidence.stay)
             chances = posteriors.boundary_posteriors(states, len(tokens))
             places = posteriors.medians(chances)
             if self.duration_weight:
                 places = posteriors.with_durations(chances, clock.step, self.durations[tokens], self.duration_weight)
         times = clock.offset + places * clock.step
         return self._classified(evidence, times) if self.sharpness and len(times) else times
+
+    def _spectral_scores(self, evidence: Evidence) -> Tensor:
+        (frames, size), clock = evidence.scores.shape, evidence.clock
+        x = features.cepstra_at(
+            evidence.vectors, clock.seconds(0.5) + clock.step * np.arange(frames), evidence.sample_rate
+        )
+        states = size // len(evidence.tokens)
+        return (
+            expanded(x)
+            @ torch.from_numpy(self.spectra[(states * evidence.tokens[:, None] + np.arange(states)).ravel()]).T
+        )
 
     def _classified(self, evidence: Evidence, times: np.ndarray) -> np.ndarray:
         clock, tokens = features.frontend(evidence.sample_rate).clock, evidence.tokens

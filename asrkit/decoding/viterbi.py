@@ -93,7 +93,7 @@ class ViterbiSearch:
         weight, bonus = float(self.lm_weight), float(self.bonus)
         search = self.lm.table, self._tree, self._models, weight, bonus
         scores = scores if len(scores) else np.zeros((1, scores.shape[1]), scores.dtype)
-        for factor in RETRIES:
+        for factor in (retry * (1 + (self.nbest > 1)) for retry in RETRIES):  # A list needs more than the best paths.
             width, most = factor * self.beam * max(weight, self.scale), int(factor * self.beam * TOKENS_A_NAT) + 1
             nodes, arcs, finals = viterbi_search(scores, search, self.lm.start + 1, self.lm.end, width, most)
             if (reached := nodes["frame"][finals > -np.inf].max()) == len(scores):

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from asrkit.aligning import Writer, align_all
@@ -19,6 +20,7 @@ from asrkit.data.audio import read_audio
 from asrkit.data.corpora import SPLITS
 from asrkit.files import write_text
 from asrkit.heads import GMM
+from asrkit.heads.gaussians import Gaussians, expanded
 from asrkit.recognizer import Recognizer
 from asrkit.records import Span, Utterance
 from asrkit.scoring import boundaries
@@ -28,8 +30,9 @@ from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
 
-SCALES = (0.25, 0.5, 1, 2)  # Around the usual one.
-DURATION_WEIGHTS = (0.25, 0.5, 1.0)
+SCALES = (0.12, 0.25, 0.5, 1, 2)  # Around the usual one.
+SPECTRUM_WEIGHTS = (0.015, 0.03, 0.06)
+DURATION_WEIGHTS = (0.25, 0.5, 1.0, 2.0)
 SHARPNESSES = (1.0, 2.0, 4.0, 8.0, 100.0)
 NEGATIVES = (0.02, 0.03)  # Seconds from a true boundary, and from any other at least the first.
 JUDGED = 400  # Utterances of a split, at most, whose scores are held in memory.
@@ -91,6 +94,20 @@ def _discriminative(run: Run, recognizer: Recognizer, train: Sequence[Utterance]
     return replace(recognizer, model=model.to(recognizer.model.device))
 
 
+def _spectra(recognizer: Recognizer, train: Sequence[Utterance]) -> np.ndarray:
+    """A Gaussian for each state, from its equal share of each labelled phone, drawn towards the standard normal."""
+    phones, _, _, states = recognizer.model.head.tying.shape
+    rate, shares = recognizer.model.sample_rate, (np.arange(3 * states) + 0.5) / (3 * states)
+    sums = 5 * expanded(torch.tensor([[-1.0], [1]]).expand(phones * states, 2, features.CEPSTRA)).sum(1)
+    for wave, spans in _waves(recognizer, train):
+        times = np.concatenate([span.start + (span.end - span.start) * shares for span in spans])
+        rows = torch.from_numpy(states * _tokens(recognizer, spans)[:, None] + (states * shares).astype(int)).flatten()
+        sums.index_add_(0, rows, expanded(features.cepstra_at(features.boundary_vectors(wave, rate), times, rate)))
+    gaussians = Gaussians(features.CEPSTRA, len(sums), 1)
+    gaussians.update(sums[:, None], sums[:, -1], torch.tensor(0.05), 1)
+    return gaussians.table()[:, 0].numpy()
+
+
 def _durations(recognizer: Recognizer, train: Sequence[Utterance]) -> np.ndarray:
     """Log-normal, and drawn towards everyone's for a rare phone."""
     lengths = defaultdict(list)
@@ -147,6 +164,12 @@ def refine(run: Run, recognizer: Recognizer) -> Recognizer:
         trials = [_Trial(other, [u for *_, u in trial.cases]) for trial in (dev, test)]
         if consider("minimum boundary error training", [Refiner(usual * factor) for factor in SCALES], *trials):
             recognizer, (dev, test) = other, trials
+    if not isinstance(recognizer.model.head, GMM):
+        sharp = replace(kept, spectra=_spectra(recognizer, train))
+        options = [
+            replace(sharp, scale=usual * factor, spectrum_weight=w) for factor in SCALES for w in SPECTRUM_WEIGHTS
+        ]
+        consider("spectral Gaussians", options, dev, test)
     timed = replace(kept, scale=kept.scale or usual, durations=_durations(recognizer, train))
     consider("durations", [replace(timed, duration_weight=weight) for weight in DURATION_WEIGHTS], dev, test)
     if run.config["align"]["svm"] and (machines := _machines(run, recognizer, train)):

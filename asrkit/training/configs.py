@@ -57,7 +57,7 @@ def compose(overrides: list[str]) -> dict[str, Any]:
     if (encoder := (config.get("encoder") or {}).get("_target_")) in _NORMALIZED_WAVEFORM:
         overrides = ["frontend=waveform"] * ("frontend" not in typed) + overrides
         overrides = [f"++frontend.normalize={_NORMALIZED_WAVEFORM[encoder]}", *overrides]
-        return with_preset("pretrained")
+        return with_preset("probe")
     return config
 
 

@@ -38,6 +38,9 @@ def settled(config: dict[str, Any], typed: Sequence[str], with_preset: Callable[
             raise ValueError(f"With init_from, the {role} is that of {source}. Leave out {role}=.")
         options = config.get(role) or {}
         config[role] = {k: v for k, v in options.items() if "_target_" not in options or f"{role}.{k}" in typed}
+    new_outputs = config["tokenizer"]["kind"] == "phone" or config["data"]["name"].startswith("timit")
+    if hub.is_hub(source) and (new_outputs or config["stages"][0] != "ctc"):
+        config["encoder"].setdefault("layer", "mix")  # The last layers have given up all but their own head's letters.
     return config
 
 

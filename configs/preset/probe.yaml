@@ -5,7 +5,7 @@ defaults:
   - override /optimizer: adamw
 
 epochs_for_an_hour: 4
-encoder_lr_scale: 1.0
+encoder_lr_scale: 0.01  # should it be thawed
 freeze: [encoder]
 encoder:
   layer: mix
