@@ -1,5 +1,7 @@
 """Messages and progress bars, which go to standard error."""
 
+import gc
+import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -21,6 +23,8 @@ def command() -> Iterator[None]:
     """Show asrkit's messages, and end a fault in the user's input with one line instead of a traceback."""
     log.handlers, log.propagate = [_Handler()], False
     log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Results become files, which asrkit reads as UTF-8 in any locale.
+        sys.stdout.reconfigure(encoding="utf-8")
     try:
         yield
     except BrokenPipeError:
@@ -33,6 +37,17 @@ def command() -> Iterator[None]:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """torch and Lightning make a million objects that never die. Collecting among them wastes seconds."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def track(items: Sequence[T], description: str) -> Iterator[T]:

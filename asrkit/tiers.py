@@ -38,8 +38,12 @@ def read_textgrid(path: StrPath) -> dict[str, tuple[Span, ...]]:
     from praatio.utilities.errors import PraatioException
 
     try:
-        grid = textgrid.openTextgrid(str(path), False, "silence", "rename")
+        grid = textgrid.openTextgrid(str(path), True, "silence", "rename")
         tiers = [tier for tier in grid.tiers if isinstance(tier, textgrid.IntervalTier)]
+        # The parser reads a file that is cut between two intervals without complaint.
+        counts = re.findall(rb"^\s*intervals: size = (\d+)", Path(path).read_bytes().replace(b"\0", b""), re.MULTILINE)
+        if sum(map(int, counts)) > sum(len(tier.entries) for tier in tiers):
+            raise ValueError("it has fewer intervals than it counts")
     except (PraatioException, ValueError, IndexError, KeyError, AttributeError) as error:
         cause = "it is neither UTF-8 nor UTF-16" if isinstance(error, UnicodeError) else " ".join(str(error).split())
         raise ValueError(f"{path}: not a whole TextGrid in Praat's text form ({cause[:120]}).") from None

@@ -34,7 +34,7 @@ class _View:
         old, new = self.times < (start if piece.shared else np.inf), times >= start
         if piece.shared and self.pieces:
             self.pieces[-1][1] = start
-        self.scores = torch.cat([self.scores[old], self.aligner.prepared(scores)[new]])
+        self.scores = torch.cat([self.scores[: old.sum()], self.aligner.prepared(scores)[(~new).sum() :]])
         self.times = np.concatenate([self.times[old], times[new]])
         self.pieces.append([start, piece.start + len(piece.wave) / self.aligner.model.sample_rate])
 
@@ -60,7 +60,7 @@ class _View:
                 yield Share(start, end, self.units[done:count])
             done = max(done, count)
         kept = self.times >= (self.pieces[0][0] if self.pieces else np.inf)
-        self.units, self.scores, self.times = self.units[done:], self.scores[kept], self.times[kept]
+        self.units, self.scores, self.times = self.units[done:], self.scores[(~kept).sum() :], self.times[kept]
 
 
 def shares(

@@ -133,7 +133,7 @@ class Scripter:
             if said and None not in map(self.token, said)
         ]
         network, ends = script.network, dict[int, float]()
-        start, before, lengths = network.ends, network.shortest, []
+        start, before, lengths = network.ends, network.shortest, list[int]()
         for said, chance in forms:
             network.ends, network.shortest = {node: weight + math.log(chance) for node, weight in start.items()}, before
             if "q" in self.loose and self.language.timit_set and said[0][0] in "aeiou":

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Exit
 
 from asrkit.cli import options
-from asrkit.console import track
+from asrkit.console import importing, track
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,9 @@ def evaluate(
     imports: options.Imports = None,
 ) -> None:
     """Transcribe a corpus and print its error rate."""
-    from asrkit import evaluation
-    from asrkit.data.corpora import read_utterances
+    with importing():
+        from asrkit import evaluation
+        from asrkit.data.corpora import read_utterances
 
     utterances = read_utterances(corpus, root)
     recognizer = options.open_model(model, imports, device, precision).using(

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from asrkit.console import importing
+
 if TYPE_CHECKING:
     from asrkit.recognizer import Recognizer
 
@@ -31,7 +33,8 @@ Json = Annotated[bool, Option("--json", help="Print the score record as JSON.")]
 
 
 def open_model(source: str, imports: list[str] | None, device: str | None, precision: str | None) -> "Recognizer":
-    from asrkit.loader import load
+    with importing():
+        from asrkit.loader import load
 
     for module in imports or ():
         folder, name = os.path.split(module.removesuffix(".py"))

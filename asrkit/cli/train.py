@@ -5,12 +5,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from asrkit.console import command
+from asrkit.console import command, importing
 
 
 def _job(config: dict[str, Any]) -> None:
     with command():
-        from asrkit.training.stages import train
+        with importing():
+            from asrkit.training.stages import train
 
         train(config)
 

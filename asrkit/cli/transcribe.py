@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 
 from asrkit import labels
 from asrkit.cli import options
-from asrkit.console import track
+from asrkit.console import importing, track
 from asrkit.files import output_path, write_text
 from asrkit.records import Hypothesis, Span, Utterance
 
@@ -45,7 +45,8 @@ def transcribe(
     imports: options.Imports = None,
 ) -> None:
     """Print `id words...` for each input, in the order given."""
-    from asrkit.data.inputs import read_inputs
+    with importing():
+        from asrkit.data.inputs import read_inputs
 
     utterances = read_inputs(inputs, root)
     if format in (Format.srt, Format.vtt) and len(utterances) > 1 and out is None:

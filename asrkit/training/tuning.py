@@ -28,7 +28,7 @@ DECODES = 4
 # model. So a bonus has to save this many errors for each step of it.
 BONUS_COST = 1.0
 TOKEN_ORDERS = {"char": 6, "phone": 3, "unigram": 4, "bpe": 4}
-TUNING_SECONDS = 3600  # Of dev audio, whose scores are held in memory.
+TUNING_SECONDS = 1200  # Of dev audio, whose scores are held in memory.
 
 
 def best_weights(
@@ -74,10 +74,10 @@ def _candidates(run: Run, recognizer: Recognizer) -> Iterator[tuple[str, Recogni
         yield name, Recognizer(base.model, replace(language, lm=lm), replace(base.settings, closed=is_closed))
 
 
-def _grid(run: Run, weights: Sequence[float], bonuses: Sequence[float]) -> list[Sequence[float]]:
+def _grid(run: Run, weights: Sequence[float], bonuses: Sequence[float]) -> tuple[Sequence[float], Sequence[float]]:
     """A value that the config fixes is not tuned."""
-    fixed = run.config["decoder"]["lm_weight"], run.config["decoder"]["bonus"]
-    return [values if value is None else [value] for value, values in zip(fixed, (weights, bonuses))]
+    weight, bonus = run.config["decoder"]["lm_weight"], run.config["decoder"]["bonus"]
+    return weights if weight is None else [weight], bonuses if bonus is None else [bonus]
 
 
 def _errors(system: Recognizer, found: Iterable[tuple[Utterance, str]]) -> int:

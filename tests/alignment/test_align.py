@@ -166,7 +166,7 @@ def test_other_programs_textgrids(samples, tmp_path):
         "word",
     }
     assert all(read_textgrid(path) for path in folder.iterdir())
-    (tmp_path / "cut.TextGrid").write_text("File type")
+    (tmp_path / "cut.TextGrid").write_bytes((folder / "mfa_michael.TextGrid").read_bytes()[:700])
     with pytest.raises(ValueError, match="not a whole TextGrid"):
         read_textgrid(tmp_path / "cut.TextGrid")
 
