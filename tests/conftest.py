@@ -25,6 +25,14 @@ def _seeded():
     torch.manual_seed(0)
 
 
+@pytest.fixture(params=[1, 2])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
+
+
 def _folder(variable):
     if not os.environ.get(variable):
         pytest.skip(f"{variable} is not set")

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from asrkit.graphs.graph import Graph
 
 PASSES = 2  # Each recognises the speech and estimates the transform again.
-SECONDS = 300  # Of a speaker's audio, which is ample for one transform.
+SECONDS = 90  # Of a speaker's audio, which is ample for one transform.
 BATCH_SECONDS = 60
 
 

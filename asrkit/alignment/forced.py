@@ -96,11 +96,12 @@ class Aligner:
         if self.is_hmm:
             edges = np.array([0, *self.refiner(self.evidence(script, path, scores, wave)), seconds])
             starts, ends = edges[:-1], edges[1:]
-            spoken = np.repeat(np.array(script.network.phones)[path.nodes] != hmm.SILENCE, path.ends - path.starts)
+            spoken = np.repeat(np.array(script.network.phones)[path.nodes] > hmm.SILENCE, path.ends - path.starts)
         else:
             starts, ends = self._widened(path, owners, seconds, script.of_phones)
             spoken = path.outputs[path.states] > 0
-        # Speech that the transcript lacks shows as a poor fit in pauses, so their losses count but not their length.
+        # Speech that the transcript lacks shows as a poor fit in pauses and unknown words, so their losses count
+        # but not their length.
         confidence = float(np.exp(fit.sum() / max(1, spoken.sum())))
         tokens = [self.script.names[script.network.phones[node]] for node in path.nodes]
         timed = [

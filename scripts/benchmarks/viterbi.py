@@ -1,6 +1,6 @@
 """The HMM decoder on one core, with a trigram over the 20,000 commonest words of a text that CMUdict has.
 
-usage: viterbi.py MODEL CORPUS TEXT
+usage: viterbi.py MODEL CORPUS TEXT LM_WEIGHT
 """
 
 import sys
@@ -27,7 +27,7 @@ seconds = sum(audio_seconds(u.audio, u.start, u.end) for u in utterances)
 print(f"{len(lexicon):,} words, {sum(lm.counts):,} n-grams, {seconds / 60:.1f} minutes")
 header("Beam", "WER", "Cost, from audio to words", "Real-time factor")
 for beam in (model.settings.beam, 2 * model.settings.beam):
-    system = model.using(lm=lm, lexicon=lexicon, beam=beam)
+    system = model.using(lm=lm, lexicon=lexicon, beam=beam, lm_weight=float(sys.argv[4]))
     system.transcribe(torch.zeros(1600))
     cost = measure(partial(evaluate, system, utterances), 0, warm=False)
     row(beam, f"{cost.result.record['error_rate']:.2f}%", cost, f"{cost.seconds / seconds:.3f}")

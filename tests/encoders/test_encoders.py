@@ -40,6 +40,7 @@ def test_padding_never_enters_a_gradient(make):
     torch.testing.assert_close(*gradients)
 
 
+@pytest.mark.usefixtures("threads")
 def test_the_plain_bilstm_is_a_packed_lstm():
     ours, theirs = BiLSTM(10, 8, 2, 0.0, residual=False), torch.nn.LSTM(10, 8, 2, bidirectional=True)
     for mine, peer in zip(ours.parameters(), theirs.parameters(), strict=True):

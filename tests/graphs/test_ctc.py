@@ -49,6 +49,7 @@ def test_the_blank_may_be_last():
     torch.testing.assert_close(ours, theirs)
 
 
+@pytest.mark.usefixtures("threads")
 @pytest.mark.parametrize("frames, lead", [(1000, 0), (3000, 14)])
 def test_float32_stays_close_to_float64_when_blank_dominates(frames, lead):
     logits, targets, lengths, counts = batch(2, frames, 40, frames // 5)

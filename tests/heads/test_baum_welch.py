@@ -36,6 +36,7 @@ def iterate(gaussians, sequences=SEQUENCES, floor=1e-9, **options):
     return sums.log_likelihood
 
 
+@pytest.mark.usefixtures("threads")
 @pytest.mark.parametrize("mixtures", [1, 3])
 def test_an_iteration_is_hmmlearns(mixtures):
     ours = start(mixtures)

@@ -112,6 +112,13 @@ def test_a_hybrid_learns_from_each_start(gmm_run, small, tmp_path, start, most):
     )
 
 
+def test_a_conformer_hybrid_bootstraps_its_own_gmm(tiny, tmp_path):
+    sizes = "gmm.mono.iterations=2", "gmm.tri.iterations=2", "encoder.num_layers=1", "trainer.max_epochs=1"
+    model = asrkit.load(train(tmp_path, "experiment=hybrid_conformer", *tiny, *sizes)).model
+    assert model.subsampling == model.upsampling == 3 and model.clock.step == pytest.approx(0.01)
+    assert torch.equal(model.head.tying, weights(tmp_path / "gmm_tri")["head.tying"])
+
+
 def test_hmm_training_reports_what_it_cannot_use(corpus, tmp_path):
     (tmp_path / "words.txt").write_text(corpus.lexicon.read_text() + "vision v ih zh ah n\n")
     rows = rows_of(corpus.train[:30])
