@@ -61,6 +61,15 @@ class Recognizer:
             return Scorer("per", "timit39" if self.language.timit_set else None)
         return Scorer(self.language.metric, normalizer=self.language.normalizer)
 
+    @property
+    def _batch_seconds(self) -> float:
+        """A large network fills a CPU with little audio, and a larger batch would only hold more padding."""
+        return (
+            BATCH_SECONDS / 5
+            if self.model.device.type == "cpu" and hasattr(self.model.encoder, "stored")
+            else BATCH_SECONDS
+        )
+
     def reference(self, utterance: Utterance) -> str:
         """What a hypothesis should be scored against: words, or phones if that is what the search gives."""
         if gives_phones(self.settings, self.language):
@@ -119,7 +128,7 @@ class Recognizer:
         rate, parts = self.model.sample_rate, []
         for block in pieces(read, seconds, rate, self.model.config.get("segment_seconds")):
             found: dict[int, list[Hypothesis]] = {}
-            for batch in by_length([len(piece.wave) / rate for piece in block], BATCH_SECONDS):
+            for batch in by_length([len(piece.wave) / rate for piece in block], self._batch_seconds):
                 found.update(zip(batch, self._decode_waves([block[index].wave for index in batch], 1)))
             parts += [(found[index][0], piece.start, piece.shared) for index, piece in enumerate(block)]
         return joined(parts, self.language.metric == "cer" and is_unspaced("".join(self.language.tokenizer.tokens[1:])))
@@ -162,7 +171,7 @@ class Recognizer:
         def adapted(name: str) -> Speaker:
             return self._adapt(read_some(by_speaker[name], rate, speakers.SECONDS), transform)
 
-        for indices, waves in read_batches(utterances, rate, BATCH_SECONDS, errors):
+        for indices, waves in read_batches(utterances, rate, self._batch_seconds, errors):
             names = [utterances[index].speaker for index in indices] if by_speaker else []
             known = [adapted(name) if name else self._adapt([wave], transform) for name, wave in zip(names, waves)]
             yield Scored(indices, *self.frame_scores(waves, known), waves)

@@ -53,7 +53,10 @@ def _train(examples: np.ndarray) -> Machine:
     machine = {"entropy": entropy, "band": band, "scales": scales, "origin": origin}
     machine["centres"] = x[rng.integers(len(x), size=CENTRES)] * scales - origin
     svm = LinearSVC(C=COST, dual=False).fit(_kernel(machine, raw), is_true)
-    return {k: np.asarray(v, np.float32) for k, v in (machine | {"weights": svm.coef_[0], "bias": svm.intercept_[0]}).items()}
+    return {
+        k: np.asarray(v, np.float32)
+        for k, v in (machine | {"weights": svm.coef_[0], "bias": svm.intercept_[0]}).items()
+    }
 
 
 def _clusters(pairs: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray | None:

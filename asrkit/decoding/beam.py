@@ -96,7 +96,7 @@ class BeamSearch:
         model = lm or NgramLM.uniform([])
         unknown = vocabulary.unknown_score(word_lm) if word_lm else 0.0
         tracks_words = lexicon is not None or word_lm is not None or (marked and lm is None and self.bonus != 0)
-        self._table = model.table
+        self._table, self._least_ahead = model.table, min(float(self._tree.ahead.min()), unknown)
         self._rules = Rules(
             edges=np.array(edges if tracks_words else [NEVER] * len(tokens), np.int32),
             first_letter=np.cumsum([0, *map(len, letters)]),
@@ -157,7 +157,7 @@ class BeamSearch:
         if max(map(len, rows), default=0) * self.beam_size > MOST_PREFIXES:
             raise ValueError(f"The frames times the beam of {self.beam_size} pass {MOST_PREFIXES:,}. Narrow the beam.")
         weight = float(self.lm_weight) if self._lm else 0.0
-        slack = math.exp(min(200, max(self.bonus, 0) - weight * min(self._tree.ahead.min(), self._rules.unknown_ahead)))
+        slack = math.exp(min(200, max(self.bonus, 0) - weight * self._least_ahead))
         language = self._table, self._tree, self._rules, weight, float(self.bonus), slack
 
         def search(scores: np.ndarray) -> list[Hypothesis]:

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from asrkit.kernels.graph import graph_max, graph_sum
 from asrkit.kernels.threads import map_threads
 
+CELLS_WORTH_THREADS = 2000  # In a row. With fewer, threads would only take turns at the interpreter.
 _PADDING = {"outputs": 0, "initial": -torch.inf, "final": -torch.inf, "sources": 0, "targets": 0, "weights": -torch.inf}
 
 
@@ -109,5 +110,6 @@ class Graph:
                     break
             return total
 
-        totals = map_threads(sweep, range(len(x)), torch.get_num_threads())
+        threads = torch.get_num_threads() if x.shape[1] * size > CELLS_WORTH_THREADS else 1
+        totals = map_threads(sweep, range(len(x)), threads)
         return scores.new_tensor(totals), torch.from_numpy(found), scores.new_tensor(loops)

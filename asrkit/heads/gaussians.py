@@ -56,7 +56,8 @@ class Gaussians(nn.Module):
             best = scores.detach().amax(-2)
             return scores.sub_(best[..., None, :]).clamp_(min=-60).exp_().sum(-2).log() + best
 
-        if not x.is_cpu or x.requires_grad:
+        row_size = x.shape[1] * (len(table) if columns is None else columns.shape[1]) * table.shape[1]
+        if not x.is_cpu or x.requires_grad or row_size < BLOCK // 16:  # Small rows are not worth a call each.
             return mixed(x, matrices(columns))
         out = x.new_zeros(*x.shape[:2], len(table) if columns is None else columns.shape[1])
         shared, counts = (

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 import fast_ctc_decode
 import numpy as np
@@ -25,23 +26,34 @@ from flashlight.lib.text.decoder.kenlm import KenLM
 from flashlight.lib.text.dictionary import Dictionary
 
 import asrkit
+from asrkit.data.batching import pad
 from asrkit.data.corpora import read_utterances
 from asrkit.files import read_lines
 from asrkit.scoring.errors import Scorer
 from asrkit.text.tokenizers import spell_out
 
-Decode = Callable[[np.ndarray], str]
+
+class Batch(NamedTuple):
+    """The same scores as the peers take them and as asrkit does."""
+
+    texts: list[str]
+    rows: list[np.ndarray]
+    padded: torch.Tensor
+    lengths: torch.Tensor
+
+
+Decode = Callable[[Batch], list[str]]
 Settings = Iterator[tuple[str, Decode]]
 WEIGHTS = [(0.3, 0.0), (0.5, 0.0), (0.5, 1.5), (0.8, 1.5)]  # On natural logs, and the bonus for a word.
-MARGINS = (6, 10, 16)
+MARGINS = (3, 4.5, 6, 10, 16)
 
 
 def ours(tokens: list[str], arpa: str | None) -> Settings:
     search = asrkit.BeamSearch(tokens, 16, arpa and asrkit.NgramLM.from_arpa(arpa), nbest=1)
 
-    def decode(weight: float, bonus: float, margin: float, x: np.ndarray) -> str:
+    def decode(weight: float, bonus: float, margin: float, batch: Batch) -> list[str]:
         search.lm_weight, search.bonus, search.margin = weight, bonus, margin
-        return search(torch.from_numpy(x)[None])[0][0].text
+        return [best.text for (best,) in search(batch.padded, batch.lengths)]
 
     for (weight, bonus), margin in product(WEIGHTS if arpa else [(0, 0)], MARGINS):
         yield (
@@ -54,7 +66,7 @@ def fast_ctc(tokens: list[str], arpa: None) -> Settings:
     def decode(cut: float, x: np.ndarray) -> str:
         return spell_out(fast_ctc_decode.beam_search(np.exp(x), tokens, 16, cut)[0])
 
-    return ((f"cut {cut}", partial(decode, cut)) for cut in (1e-4, 1e-3, 1e-2, 0.03))
+    return ((f"cut {cut}", each(partial(decode, cut))) for cut in (1e-4, 1e-3, 1e-2, 0.03))
 
 
 def pyctc(tokens: list[str], arpa: str | None) -> Settings:
@@ -64,10 +76,10 @@ def pyctc(tokens: list[str], arpa: str | None) -> Settings:
         decoder.reset_params(alpha=float(weight), beta=float(bonus))
         return decoder.decode(x, 16, -margin, -5)
 
-    for (weight, bonus), margin in product(WEIGHTS if arpa else [(0, 0)], MARGINS[:2]):
+    for (weight, bonus), margin in product(WEIGHTS if arpa else [(0, 0)], MARGINS[:3]):
         yield (
             f"weight {weight}, bonus {bonus}, " * bool(arpa) + f"margin {margin}",
-            partial(decode, weight, bonus, margin),
+            each(partial(decode, weight, bonus, margin)),
         )
 
 
@@ -78,17 +90,17 @@ def flashlight(tokens: list[str], arpa: str | None) -> Settings:
             free = fl.LexiconFreeDecoder(
                 fl.LexiconFreeDecoderOptions(16, most, margin, 0, 0, True, ctc), fl.ZeroLM(), gap, 0, []
             )
-            yield f"{most} tokens, margin {margin}", partial(_free, free, tokens)
+            yield f"{most} tokens, margin {margin}", each(partial(_free, free, tokens))
         return
     words = [*(word for word in asrkit.NgramLM.from_arpa(arpa).vocabulary if {*word} <= {*tokens}), "<unk>"]
     lm, trie = KenLM(arpa, Dictionary(words)), fl.Trie(len(tokens), gap)
     for index, word in enumerate(words[:-1]):
         trie.insert([*map(tokens.index, word), gap], index, lm.score(lm.start(False), index)[1])
     trie.smear(fl.SmearingMode.MAX)
-    for (weight, bonus), most, margin in product(WEIGHTS, (4, 10), (*MARGINS[1:], 25)):
+    for (weight, bonus), most, margin in product(WEIGHTS, (2, 4, 10), MARGINS[1:]):
         options = fl.LexiconDecoderOptions(16, most, margin, weight * math.log(10), bonus, -math.inf, 0, False, ctc)
         decoder = fl.LexiconDecoder(options, trie, lm, gap, 0, len(words) - 1, [], False)
-        yield f"weight {weight}, bonus {bonus}, {most} tokens, margin {margin}", partial(_closed, decoder, words)
+        yield f"weight {weight}, bonus {bonus}, {most} tokens, margin {margin}", each(partial(_closed, decoder, words))
 
 
 def _free(decoder: fl.LexiconFreeDecoder, tokens: list[str], x: np.ndarray) -> str:
@@ -100,20 +112,28 @@ def _closed(decoder: fl.LexiconDecoder, words: list[str], x: np.ndarray) -> str:
     return " ".join(words[k] for best in decoder.decode(x.ctypes.data, *x.shape)[:1] for k in best.words if k >= 0)
 
 
-def trial(decode: Decode, pairs: list[tuple[str, np.ndarray]], seconds: float) -> tuple[float, Cost]:
-    decode(pairs[0][1])
-    cost = measure(lambda: [decode(x) for _, x in pairs], seconds, warm=False)
-    return Scorer().record(zip((text for text, _ in pairs), cost.result))["error_rate"], cost
+def each(decode: Callable[[np.ndarray], str]) -> Decode:
+    return lambda batch: list(map(decode, batch.rows))
+
+
+def batch(pairs: list[tuple[str, np.ndarray]]) -> Batch:
+    rows = [x for _, x in pairs]
+    return Batch([text for text, _ in pairs], rows, *pad(list(map(torch.from_numpy, rows))))
+
+
+def trial(decode: Decode, batch: Batch, seconds: float) -> tuple[float, Cost]:
+    cost = measure(partial(decode, batch), seconds)
+    return Scorer().record(zip(batch.texts, cost.result))["error_rate"], cost
 
 
 def compare(title: str, contenders: dict[str, Settings], pairs: list[tuple[str, np.ndarray]]) -> None:
     header(title, "Setting", "WER", "Cost", "Times asrkit's")
-    goal, first = None, None
+    goal, first, (even, odd) = None, None, (batch(pairs[start::2]) for start in (0, 1))
     for name, settings in contenders.items():
-        tried = [(*trial(decode, pairs[1::2], 0.05), label, decode) for label, decode in settings]
+        tried = [(*trial(decode, odd, 0.03), label, decode) for label, decode in settings]
         goal = min(rate for rate, *_ in tried) if goal is None else goal
         *_, label, decode = min(tried, key=lambda entry: (max(entry[0], goal), entry[1].seconds))
-        rate, cost = trial(decode, pairs[::2], 1)
+        rate, cost = trial(decode, even, 1)
         first = first or cost
         row(name, label, f"{rate:.2f}%", cost, ratio(first, cost))
 
