@@ -6,7 +6,7 @@ name: hybrid_bilstm
 stages: [gmm_mono, gmm_tri, hybrid, tune]
 epoch_scale: 0.6
 gmm:  # only has to align, and to tie the states
-  growth: [0.35, 0.85]
+  growth: [0.3, 0.8]
   refits: 2
   mono:
     iterations: 18
