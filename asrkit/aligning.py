@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -74,7 +75,7 @@ def align_all(recognizer: "Recognizer", utterances: Sequence[Utterance]) -> Iter
             if (seconds := audio_seconds(u.audio, u.start, u.end)) <= LONG_SECONDS:
                 short.append(replace(u, duration=seconds))
             else:
-                yield u, align_audio(recognizer, u, lambda a, b, u=u: read_part(u, rate, a, b), seconds)  # type: ignore[misc]
+                yield u, align_audio(recognizer, u, partial(read_part, u, rate), seconds)
         except (OSError, ValueError) as error:
             yield u, error
     errors: dict[int, Exception] = {}

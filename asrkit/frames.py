@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -19,6 +20,10 @@ class Clock:
 
     def seconds(self, frame: float) -> float:
         return self.offset + frame * self.step
+
+    def middles(self, count: int) -> np.ndarray:
+        """The seconds at the middle of each of the first `count` frames."""
+        return self.seconds(0.5) + self.step * np.arange(count)
 
 
 def valid_mask(lengths: Tensor, size: int) -> Tensor:

@@ -25,10 +25,10 @@ def segments(spans: Sequence[Span], rate: int) -> str:
     return "".join(f"{round(span.start * rate)} {round(span.end * rate)} {span.label}\n" for span in spans)
 
 
-def filled(spans: Sequence[Span], seconds: float, label: str = "sil") -> list[Span]:
+def filled(spans: Sequence[Span], seconds: float) -> list[Span]:
     """With a pause in every gap of more than a millisecond."""
     ends, starts = [0.0, *(span.end for span in spans)], [*(span.start for span in spans), seconds]
-    gaps = [Span(label, start, end) for start, end in zip(ends, starts) if end - start > 0.001]
+    gaps = [Span("sil", start, end) for start, end in zip(ends, starts) if end - start > 0.001]
     return sorted([*spans, *gaps], key=lambda span: span.start)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 
 import numpy as np
@@ -48,6 +49,10 @@ class Aligner:
         self.refiner = refiner or Refiner(min(1.0, 240 * model.clock.step / self.scale))
         self.doubtful = DOUBTFUL_HMM if self.is_hmm else DOUBTFUL_CTC
 
+    @cached_property
+    def _state_phones(self) -> Tensor:
+        return torch.from_numpy(hmm.state_phones(self.head.table))
+
     def prepared(self, scores: Tensor) -> Tensor:
         """(T, V) on the host, less each frame's best, and with a column that stands for any sound."""
         scores = scores.float().cpu()
@@ -55,7 +60,7 @@ class Aligner:
         if not self.is_hmm:
             scores[:, -1] = scores[:, 1:-1].amax(1) - WILDCARD_COST
             return scores
-        owners = torch.from_numpy(hmm.state_phones(self.head.table))
+        owners = self._state_phones
         speech = scores[:, owners > hmm.SILENCE].amax(1, keepdim=True)
         return torch.where(owners == hmm.GARBAGE, speech - WILDCARD_COST * self.scale / 3, scores)
 

@@ -29,7 +29,7 @@ class _View:
         self.scores, self.times, self.pieces = torch.empty(0), np.empty(0), list[list[float]]()
 
     def add(self, piece: Piece, scores: Tensor) -> None:
-        times = piece.start + self.aligner.model.clock.seconds(0.5) + self.step * np.arange(len(scores))
+        times = piece.start + self.aligner.model.clock.middles(len(scores))
         start = piece.start + piece.shared / 2
         old, new = self.times < (start if piece.shared else np.inf), times >= start
         if piece.shared and self.pieces:

@@ -76,9 +76,7 @@ class Refiner:
 
     def _spectral_scores(self, evidence: Evidence) -> Tensor:
         (frames, size), clock = evidence.scores.shape, evidence.clock
-        x = features.cepstra_at(
-            evidence.vectors, clock.seconds(0.5) + clock.step * np.arange(frames), evidence.sample_rate
-        )
+        x = features.cepstra_at(evidence.vectors, clock.middles(frames), evidence.sample_rate)
         states = size // len(evidence.tokens)
         return (
             expanded(x)

@@ -119,12 +119,12 @@ class Scripter:
 
     def _spelled(self, word: str, owner: int, script: Script) -> bool:
         pieces = self.tokenizer.split(word)
-        if not (known := all(piece in self.loose for piece in pieces)):
-            return known
+        if not all(piece in self.loose for piece in pieces):
+            return False
         script.add(owner, [([self.loose[piece] for piece in pieces], 1.0)])
         if pieces[0] == WORD_START:
             script.owners[-len(pieces)] = BETWEEN
-        return known
+        return True
 
     def _said(self, word: str, owner: int, script: Script) -> bool:
         forms = [

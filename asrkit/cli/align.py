@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from asrkit.cli import options
-from asrkit.console import track
+from asrkit.console import importing, track
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,9 @@ def align(
     imports: options.Imports = None,
 ) -> None:
     """Find where each word and phone of the transcripts lies in the audio."""
-    from asrkit.aligning import Writer, align_all
-    from asrkit.data.corpora import read_utterances
+    with importing():
+        from asrkit.aligning import Writer, align_all
+        from asrkit.data.corpora import read_utterances
 
     problems: list[str] = []
     utterances = [replace(u, phones=None) if words else u for u in read_utterances(corpus, root, problems=problems)]

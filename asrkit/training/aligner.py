@@ -85,7 +85,7 @@ def _discriminative(run: Run, recognizer: Recognizer, train: Sequence[Utterance]
     def examples() -> Iterator[tuple[Tensor, Tensor, np.ndarray]]:
         for wave, spans in _waves(recognizer, train):
             x = model.frontend(wave[None], wave.new_tensor([len(wave)]).long())[0][0]
-            times = model.clock.seconds(0.5) + model.clock.step * np.arange(len(x))
+            times = model.clock.middles(len(x))
             truth = np.searchsorted([span.start for span in spans[1:]], times)
             yield x, wave.new_tensor(_tokens(recognizer, spans)).long(), truth
 

@@ -47,7 +47,7 @@ def from_labels(utterance: Utterance, language: Language, clock: Clock, states: 
     """From the corpus's phone times, with each phone's frames shared evenly among its states. Gaps are silence."""
     if not utterance.phone_spans:
         return NONE
-    times = clock.seconds(0.5) + clock.step * np.arange(max(1, int(utterance.seconds / clock.step)))
+    times = clock.middles(max(1, int(utterance.seconds / clock.step)))
     found = np.tile(np.array([hmm.SILENCE] * 3 + [states // 2], np.int16), (len(times), 1))
     phone = hmm.SILENCE
     for span in utterance.phone_spans:

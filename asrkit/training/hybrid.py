@@ -68,7 +68,7 @@ class FrameObjective(_HMMObjective):
             if index is None:
                 row[:count] = self.tying[hmm.SILENCE, 0, 0, self.tying.shape[3] // 2]
             elif len(labels := self.labels[index]):
-                times = speed * (self.model.clock.seconds(0.5) + self.model.clock.step * np.arange(count))
+                times = speed * self.model.clock.middles(count)
                 row[:count] = labels[
                     ((times - self.clock.offset) // self.clock.step).astype(int).clip(0, len(labels) - 1)
                 ]
