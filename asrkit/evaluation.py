@@ -1,15 +1,19 @@
 """Scoring a recogniser on utterances."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from asrkit.files import some
+from asrkit.files import some, suggest
 from asrkit.recognizer import Recognizer
-from asrkit.records import Utterance
+from asrkit.records import Hypothesis, Utterance
 
 log = logging.getLogger(__name__)
+
+UNKNOWN = "(not given)"
 
 
 @dataclass
@@ -22,10 +26,31 @@ class Evaluation:
     unreadable: dict[str, Exception]
 
 
+def groups_of(utterances: Sequence[Utterance], field: str) -> dict[str, list[int]]:
+    """The utterances' indices by their speaker or an extra field, with numbers in their own order."""
+    rows = [{"speaker": u.speaker} | {key.strip().lower(): x for key, x in (u.extra or {}).items()} for u in utterances]
+    groups = defaultdict(list)
+    for index, row in enumerate(rows):
+        groups[" ".join(str(value).split()) if (value := row.get(field.lower())) not in (None, "") else UNKNOWN].append(
+            index
+        )
+    if groups.keys() <= {UNKNOWN}:
+        fields = {key for row in rows for key, value in row.items() if value is not None}
+        raise ValueError(f"No utterance has the field {field!r}. {suggest(field, fields) if fields else ''}".strip())
+    return {key: groups[key] for key in sorted(groups, key=lambda key: re.sub(r"\d+", lambda m: m[0].zfill(12), key))}
+
+
 def evaluate(
-    recognizer: Recognizer, utterances: Sequence[Utterance], track: Callable[[Any], Iterable[Any]] = iter
+    recognizer: Recognizer,
+    utterances: Sequence[Utterance],
+    track: Callable[[Any], Iterable[Any]] = iter,
+    nbest: int = 1,
+    groups: Mapping[str, Sequence[int]] | None = None,
 ) -> Evaluation:
-    """No utterance is left out: one whose audio cannot be read has an empty hypothesis, and so only errors."""
+    """No utterance is left out: one whose audio cannot be read has an empty hypothesis, and so only errors.
+
+    With `nbest`, the record has an `oracle` record of each list's best entry. With `groups`, it has theirs under `by`.
+    """
     references = {utterance.id: recognizer.reference(utterance) for utterance in utterances}
     if not any(references.values()) and any(u.text.strip() or u.phones for u in utterances):
         raise ValueError(f"{utterances[0].name}: the model gives words, but the corpus has only phones to score on.")
@@ -37,12 +62,19 @@ def evaluate(
             log.warning(
                 f"{len(unknown)} words have no pronunciation, and count as one phone each: {some(sorted(unknown))}"
             )
-    hypotheses, unreadable = {}, {}
-    for utterance, result in zip(track(utterances), recognizer.transcribe_all(utterances)):
-        hypotheses[utterance.id] = "" if isinstance(result, Exception) else result[0].text
+    scorer, pairs, oracle, unreadable, notes = recognizer.scorer, [], [], {}, []
+    for u, result in zip(track(utterances), recognizer.transcribe_all(utterances, nbest)):
         if isinstance(result, Exception):
-            unreadable[utterance.id] = result
-    record = recognizer.scorer.record(zip(references.values(), hypotheses.values()))
-    return Evaluation(
-        record | ({"unreadable": len(unreadable)} if unreadable else {}), references, hypotheses, unreadable
-    )
+            unreadable[u.id], result = result, [Hypothesis("", [], 0.0)]
+        notes += [f"{u.id}: {result[0].note}"] * bool(result[0].note)
+        options = [(references[u.id], hypothesis.text) for hypothesis in result]
+        pairs.append(options[0])
+        oracle.append(options[scorer.counts(options)[:, :3].sum(1).argmin() if nbest > 1 else 0])
+    if notes:
+        log.warning(f"{len(notes)} readings are empty or inexact. {some(notes, 2)}")
+    record = scorer.record(pairs) | ({"unreadable": len(unreadable)} if unreadable else {})
+    if nbest > 1:
+        record["oracle"] = scorer.record(oracle)
+    if groups:
+        record["by"] = {name: scorer.record(pairs[index] for index in indices) for name, indices in groups.items()}
+    return Evaluation(record, references, {u.id: text for u, (_, text) in zip(utterances, pairs)}, unreadable)

@@ -18,8 +18,9 @@ from asrkit.adaptation.speakers import Speaker
 from asrkit.data.audio import audio_seconds, read_part, resample
 from asrkit.data.batching import by_length, pad, read_batches, read_some
 from asrkit.data.pauses import LONG_SECONDS, pieces
+from asrkit.decoding.building import build_search
 from asrkit.decoding.joining import joined
-from asrkit.decoding.search import CTC_SEARCHES, Search, Settings, build_search, configure, gives_phones
+from asrkit.decoding.search import TWO_LEVEL_SECONDS, Search, Settings, configure, gives_phones, kind_of
 from asrkit.files import StrPath
 from asrkit.model import Model
 from asrkit.records import Alignment, Hypothesis, Utterance
@@ -77,8 +78,9 @@ class Recognizer:
         return self.language.normalizer(utterance.text)
 
     def using(self, **options: Any) -> "Recognizer":
-        """The same model with another `search`, `lm`, `lexicon`, `beam`, `lm_weight` or `bonus`."""
-        settings, language = configure(self.settings, self.language, **options)
+        """The same model with another `search`, `lm`, `lexicon`, `grammar`, `num_words`, `rescore`, `beam`,
+        `lm_weight` or `bonus`. `nbest` picks a search that can give such a list."""
+        settings, language = configure(self.settings, self.language, kind_of(self.model.head), **options)
         return replace(self, language=language, settings=settings)
 
     def transcribe(self, audio: Audio, sample_rate: int | None = None) -> Hypothesis:
@@ -93,7 +95,7 @@ class Recognizer:
                 raise result
             return result
         wave, rate = self._wave(audio, sample_rate), self.model.sample_rate
-        if len(wave) > LONG_SECONDS * rate:
+        if len(wave) > self._longest * rate:
             return [self._long(partial(_cut, wave, rate), len(wave) / rate)]
         return self._decode_waves([wave], count)[0]
 
@@ -103,15 +105,20 @@ class Recognizer:
         """Ranked hypotheses for each utterance in order, or the error that kept its audio from being read."""
         self.search(nbest)  # A fault in the search's settings is not the fault of any one file.
         measured = list(map(_measured, utterances))
-        short = self._short([u for u in measured if u.seconds <= LONG_SECONDS], nbest, times)
+        short = self._short([u for u in measured if u.seconds <= self._longest], nbest, times)
         for u in measured:
-            if u.seconds <= LONG_SECONDS:
+            if u.seconds <= self._longest:
                 yield next(short)
                 continue
             try:
                 yield [self._long(partial(read_part, u, self.model.sample_rate), u.seconds)]
             except (OSError, ValueError) as error:
-                yield error
+                yield error if u.audio in str(error) else ValueError(f"{u.audio}: {error}")
+
+    @property
+    def _longest(self) -> float:
+        """The seconds that the search takes whole."""
+        return TWO_LEVEL_SECONDS if self.settings.name == "two_level" else LONG_SECONDS
 
     def _short(self, utterances: Sequence[Utterance], nbest: int, times: bool) -> Iterator[Any]:
         results: dict[int, Any] = {}
@@ -125,6 +132,15 @@ class Recognizer:
 
     def _long(self, read: Callable[[float, float], Tensor], seconds: float) -> Hypothesis:
         """Each piece is an utterance of its own to the normalisation and to the language model."""
+        if self.settings.name == "two_level":
+            raise ValueError(
+                f"two_level takes at most {self._longest:g} s, not {seconds:.1f}, since its cost is quadratic. "
+                "Use level_building, which gives the same result."
+            )
+        if self.language.grammar or self.settings.num_words:
+            raise ValueError(
+                f"a grammar or word count holds for at most {self._longest:g} s, not {seconds:.1f}. Cut it up."
+            )
         rate, parts = self.model.sample_rate, []
         for block in pieces(read, seconds, rate, self.model.config.get("segment_seconds")):
             found: dict[int, list[Hypothesis]] = {}
@@ -201,7 +217,7 @@ class Recognizer:
 
     def _decode(self, batch: Scored, nbest: int, times: bool) -> list[list[Hypothesis]]:
         ranked = self.search(nbest)(batch.scores, batch.lengths)
-        if times and self.settings.name in CTC_SEARCHES:
+        if times and kind_of(self.model.head) == "a CTC":
             from asrkit.decoding.times import add_times
 
             seconds = [len(wave) / self.model.sample_rate for wave in batch.waves]

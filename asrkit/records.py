@@ -58,6 +58,10 @@ class Hypothesis:
     A search fills `text`, `tokens` and `score`. The times in `words` and `token_spans` come from a `Recognizer`,
     which knows how frames map to seconds. Phones do not show where words end, so a search that turns them into
     words gives the number of tokens in each word as `word_sizes`.
+
+    Attributes:
+        acoustic, language: the two parts of the score, before any weight or bonus, from the searches that know them.
+        note: why the reading is empty, or may not be the best.
     """
 
     text: str
@@ -66,6 +70,9 @@ class Hypothesis:
     words: list[Span] = field(default_factory=list)
     token_spans: list[Span] = field(default_factory=list)
     word_sizes: list[int] | None = None
+    acoustic: float | None = None
+    language: float | None = None
+    note: str | None = None
 
 
 @dataclass(slots=True)

@@ -23,7 +23,8 @@ resume: false
 save_seconds: 300  # between saves of last.ckpt within an epoch
 init_from: null  # a checkpoint, a run directory or a Hugging Face id
 lm: null  # an ARPA file; by default one is estimated from the training text
-lexicon: null  # a file, cmudict, or letters
+lexicon: null  # a file, cmudict, letters, or words for a model of each whole word
+join_words: false  # also learn and tune on strings that are joined from the recordings of single words
 metric: null  # wer or cer; by default cer only for scripts without spaces
 epoch_scale: 1.0  # multiplies the number of epochs
 average: 1  # how many of the best models on dev are averaged
@@ -87,6 +88,12 @@ hybrid:
   realign: [0.5]  # when the network aligns the corpus again, as shares of the epochs
   label_smoothing: 0.1
   frame_ms: 10  # of the states, unless a GMM sets it
+
+templates:
+  examples: 48  # of each word, at most
+  count: 8  # kept for each word
+  averaging: 2  # rounds; with 0 the chosen examples are the templates
+
 align:
   labels: true  # learn from the corpus's phone times if it has them
   error_iterations: 4  # of minimum boundary error training

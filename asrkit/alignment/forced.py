@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 
 from asrkit.alignment.refine import Evidence, Refiner
-from asrkit.alignment.script import BETWEEN, Script, Scripter, ctc_graph
+from asrkit.alignment.script import BETWEEN, Script, Scripter
 from asrkit.graphs import hmm
+from asrkit.graphs.ctc import ctc_graph
 from asrkit.graphs.sweeps import best_path
-from asrkit.heads import HMM
+from asrkit.heads import HMM, Templates
 from asrkit.heads.hmm import BEAM
 from asrkit.model import Model
 from asrkit.records import Alignment, Span
@@ -43,6 +44,8 @@ class Path:
 
 class Aligner:
     def __init__(self, model: Model, language: Language, refiner: Refiner | None = None) -> None:
+        if isinstance(model.head, Templates):
+            raise ValueError("A model of templates does not align transcripts. Train one with experiment=align.")
         self.model, self.head, self.is_hmm = model, model.head, isinstance(model.head, HMM)
         self.script, self.scale = Scripter(language, self.is_hmm), getattr(model.head, "scale", 1.0)
         # Frames that overlap repeat each other's evidence, so shorter ones count for less.

@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from asrkit.graphs.graph import Graph
-from asrkit.graphs.hmm import EDGE, GARBAGE, SILENCE, SILENCE_NAME, Network
+from asrkit.graphs.hmm import GARBAGE, SILENCE, SILENCE_NAME, Network
 from asrkit.text.language import Language
 from asrkit.text.lexicon import Lexicon
 from asrkit.text.phones import CLOSURES, fold_timit
@@ -152,17 +151,3 @@ class Scripter:
             forms += [(["dx"], 0.1 * (phone in "td"))]
         found = [([t for t in map(self.token, labels) if t is not None], chance) for labels, chance in forms if chance]
         return [(tokens, chance) for tokens, chance in found if tokens]
-
-
-def ctc_graph(network: Network, nodes: list[int]) -> Graph:
-    """Each token with a blank after it, and a blank first. `nodes` gains each state's node, or `EDGE` for a blank."""
-    outputs = [0, *(output for token in network.phones for output in (token, 0))]
-    nodes += [EDGE, *(node for index in range(len(network.phones)) for node in (index, EDGE))]
-    arcs = [(s, s, 0.0) for s in range(len(outputs))] + [(s, s + 1, 0.0) for s in range(1, len(outputs), 2)]
-    for source, target, weight in network.links:
-        arcs.append((2 * source + 2, 2 * target + 1, weight))
-        if source != EDGE and network.phones[source] != network.phones[target]:
-            arcs.append((2 * source + 1, 2 * target + 1, weight))
-    initial = {0: 0.0} | {2 * target + 1: weight for source, target, weight in network.links if source == EDGE}
-    final = {2 * node + k: weight for node, weight in network.ends.items() for k in (1, 2) if 2 * node + k >= 0}
-    return Graph.of(outputs, arcs, initial, final)

@@ -15,14 +15,16 @@ if TYPE_CHECKING:
     from asrkit.recognizer import Recognizer
 
 Model = Annotated[str, Argument(help="A checkpoint, a run directory or a Hugging Face id.")]
-Search = Annotated[
-    str | None, Option(metavar="NAME", help="greedy, beam, prefix or viterbi. Default: the model's tuned search.")
-]
+_SEARCHES = "greedy, beam, prefix, viterbi, astar, one_pass, two_level or level_building"
+Search = Annotated[str | None, Option(metavar="NAME", help=f"{_SEARCHES}. Default: the model's tuned search.")]
+Grammar = Annotated[Path | None, Option(metavar="FILE", help="A JSGF grammar: the only sentences allowed.")]
+NumWords = Annotated[str | None, Option(metavar="N", help="How many words each utterance has, as N or MIN:MAX.")]
+Rescore = Annotated[Path | None, Option(metavar="ARPA", help="A second language model, to rank the 100 best.")]
 Lm = Annotated[Path | None, Option(metavar="ARPA", help="A language model over words or tokens.")]
 Lexicon = Annotated[
     str | None, Option(metavar="FILE", help="The only words allowed: a dictionary, a word list or cmudict.")
 ]
-Beam = Annotated[int | None, Option(metavar="N", help="The width of the beam.")]
+Beam = Annotated[int | None, Option(metavar="N", help="The width of the beam, or the size of the stack.")]
 LmWeight = Annotated[float | None, Option(metavar="X", help="The factor on the language model's scores.")]
 Bonus = Annotated[float | None, Option(metavar="X", help="What each word adds to a score; more gives more words.")]
 Root = Annotated[Path | None, Option(metavar="DIR", help="Where a known corpus lies. Default: $ASRKIT_DATA/<name>.")]
@@ -46,4 +48,8 @@ def open_model(source: str, imports: list[str] | None, device: str | None, preci
 def print_record(record: dict[str, Any], as_json: bool) -> None:
     from asrkit.scoring.errors import describe
 
-    print(json.dumps(record) if as_json else describe(record))
+    groups = record.get("by", {})
+    rows = {"": record} | ({"oracle": record["oracle"]} if "oracle" in record else {})
+    width = max(map(len, [*rows, *groups]))
+    lines = [f"{name:<{width + 2 * bool(name)}}{describe(r)}".strip() for name, r in [*rows.items(), *groups.items()]]
+    print(json.dumps(record) if as_json else "\n".join(lines))

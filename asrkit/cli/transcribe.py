@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,6 +32,9 @@ def transcribe(
     search: options.Search = None,
     lm: options.Lm = None,
     lexicon: options.Lexicon = None,
+    grammar: options.Grammar = None,
+    num_words: options.NumWords = None,
+    rescore: options.Rescore = None,
     beam: options.Beam = None,
     lm_weight: options.LmWeight = None,
     bonus: options.Bonus = None,
@@ -58,16 +62,26 @@ def transcribe(
     if taken := [path for path in paths if path.exists()]:
         raise FileExistsError(f"{taken[0]} exists already. Choose another --out.")
     recognizer = options.open_model(model, imports, device, precision).using(
-        search=search, lm=lm, lexicon=lexicon, beam=beam, lm_weight=lm_weight, bonus=bonus
+        search=search,
+        lm=lm,
+        lexicon=lexicon,
+        grammar=grammar,
+        num_words=num_words,
+        rescore=rescore,
+        beam=beam,
+        lm_weight=lm_weight,
+        bonus=bonus,
+        nbest=nbest,
     )
-    if nbest > 1 and search is None and recognizer.settings.name in ("greedy", "prefix"):
-        recognizer = recognizer.using(search="beam")
     failures, results = 0, recognizer.transcribe_all(utterances, nbest, times=format != Format.text)
     for index, (utterance, result) in enumerate(zip(track(utterances, "Transcribing"), results)):
         if isinstance(result, Exception):
             log.error(f"{utterance.origin}: {result}" if utterance.origin else result)
             failures += 1
-        elif out:
+            continue
+        if note := next((hypothesis.note for hypothesis in result if hypothesis.note), None):
+            log.warning(f"{utterance.name}: {note}.")
+        if out:
             write_text(paths[index], _formatted(utterance, result, format, nbest))
         else:
             print(_formatted(utterance, result, format, nbest), end="", flush=True)
@@ -103,4 +117,8 @@ def _plain(hypothesis: Hypothesis) -> dict[str, Any]:
         ]
 
     timed = {"words": spans(hypothesis.words), "token_spans": spans(hypothesis.token_spans)}
-    return {"text": hypothesis.text, "score": hypothesis.score, "tokens": hypothesis.tokens, **timed}
+    parts = {
+        name: value for name in ("acoustic", "language", "note") if (value := getattr(hypothesis, name)) is not None
+    }
+    score = hypothesis.score if math.isfinite(hypothesis.score) else None  # JSON has no infinity.
+    return {"text": hypothesis.text, "score": score, **parts, "tokens": hypothesis.tokens, **timed}

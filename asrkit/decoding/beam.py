@@ -109,7 +109,7 @@ class BeamSearch:
             ),
             tracks_words=tracks_words,
             closed=lexicon is not None,
-            start_state=model.start + 1,
+            start_state=model.start_state,
             end=model.end,
             unknown=model.unknown,
             unknown_offset=unknown - LN10 * float(model.table.log_probs[model.unknown + 1]),

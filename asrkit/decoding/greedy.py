@@ -1,4 +1,4 @@
-"""Best-path CTC decoding, and what all CTC searches share."""
+"""Best-path CTC decoding, and what all searches share."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -39,6 +39,11 @@ def checked_scores(log_probs: Tensor, lengths: Tensor | Sequence[int] | None, si
         if not row.max(initial=0) < np.inf:
             raise ValueError(f"The scores of row {index} hold NaN or infinity.")
     return rows
+
+
+def no_reading(seconds: float, pruned: float) -> Hypothesis:
+    cause = f"{seconds:.2f} s of audio is too short for the words that are required"
+    return Hypothesis("", [], -np.inf, note=cause + ", or the beam too narrow" * bool(pruned))
 
 
 class GreedySearch:

@@ -86,8 +86,11 @@ class Lattice:
 
     def confidences(self, arcs: list[int], weight: float, bonus: float) -> list[float]:
         """For each arc, the posterior that its word is being said at its middle frame."""
+        if not arcs:
+            return []
         scores, before, after = self._sweeps(weight, bonus, 1 / max(weight, 1), summed=True)
         posteriors = np.exp(before[self.sources] + scores + after[self.targets] - after[0])
         starts, ends = self.frames[self.sources], self.frames[self.targets]
-        middles = [(self.words[arc], (starts[arc] + ends[arc]) // 2) for arc in arcs]
-        return [min(1.0, float(posteriors[(self.words == w) & (starts <= t) & (t < ends)].sum())) for w, t in middles]
+        middles, likely = (starts[arcs, None] + ends[arcs, None]) // 2, np.flatnonzero(posteriors > 1e-9)
+        same = (self.words[likely] == self.words[arcs, None]) & (starts[likely] <= middles) & (middles < ends[likely])
+        return (same @ posteriors[likely]).clip(max=1).tolist()

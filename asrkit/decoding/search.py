@@ -1,15 +1,14 @@
-"""Search settings, and the search that they describe."""
+"""Search settings, and how a user's options change them."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from asrkit.decoding.greedy import GreedySearch
 from asrkit.files import StrPath, suggest
-from asrkit.heads import HMM
-from asrkit.model import Model
+from asrkit.heads import HMM, Templates
 from asrkit.records import Hypothesis
 from asrkit.text.language import Language
 from asrkit.text.lexicon import Lexicon
@@ -18,9 +17,27 @@ if TYPE_CHECKING:
     from asrkit.text.ngram import NgramLM
 
 Search = Callable[[Tensor, Tensor], list[list[Hypothesis]]]
-CTC_SEARCHES, HMM_SEARCHES = ("greedy", "beam", "prefix"), ("viterbi",)
-WITH_LANGUAGE = ("beam", "viterbi")
-LONGEST_LIST = 1000
+CONNECTED = ("one_pass", "two_level", "level_building")
+FITTING = {
+    "a CTC": ("greedy", "beam", "prefix", *CONNECTED),
+    "an HMM": ("viterbi", "astar", *CONNECTED),
+    "a template": CONNECTED,
+}
+_LANGUAGE = {"lm", "lexicon", "lm_weight", "bonus"}
+_CONSTRAINTS = {"grammar", "num_words"}
+OPTIONS = {
+    "greedy": set(),
+    "prefix": set(),
+    "beam": {*_LANGUAGE, "beam", "nbest"},
+    "viterbi": {*_LANGUAGE, *_CONSTRAINTS, "beam", "nbest", "rescore"},
+    "astar": {*_LANGUAGE, *_CONSTRAINTS, "beam", "nbest"},
+    "one_pass": {*_LANGUAGE, *_CONSTRAINTS, "beam"},
+    "level_building": {*_LANGUAGE, *_CONSTRAINTS, "nbest"},
+    "two_level": {*_LANGUAGE, *_CONSTRAINTS, "nbest"},
+}
+BEAMS = {"greedy": 16, "prefix": 16, "beam": 16, "viterbi": 12, "astar": 1000} | dict.fromkeys(CONNECTED, 0)
+MOST_WORDS = 200
+TWO_LEVEL_SECONDS = 15.0
 
 
 @dataclass(frozen=True)
@@ -28,9 +45,10 @@ class Settings:
     """Which search to run, and how.
 
     Attributes:
-        beam: how many prefixes a CTC search keeps, or the Viterbi search's width in nats of the language model.
+        beam: how many prefixes the beam search or the stack keeps, or else a width in nats of the language model.
         lm_weight, bonus: the factor on the language model's natural logs, and what each of its words adds.
         closed: whether only the lexicon's words, or without one the language model's, may come out.
+        num_words: the least and the most words of an utterance.
     """
 
     name: str = "greedy"
@@ -38,93 +56,116 @@ class Settings:
     lm_weight: float = 0.5
     bonus: float | None = None
     closed: bool = False
+    num_words: tuple[int, int] | None = None
 
 
-def check_name(name: str, is_hmm: bool) -> None:
-    if name not in CTC_SEARCHES + HMM_SEARCHES:
-        raise ValueError(f"There is no search {name!r}. {suggest(name, CTC_SEARCHES + HMM_SEARCHES)}")
-    if name not in (fitting := HMM_SEARCHES if is_hmm else CTC_SEARCHES):
-        kind = "an HMM" if is_hmm else "a CTC"
-        raise ValueError(f"The {name} search does not work with {kind} model. Choose from {', '.join(fitting)}.")
+def kind_of(head: nn.Module) -> str:
+    return "an HMM" if isinstance(head, HMM) else "a template" if isinstance(head, Templates) else "a CTC"
+
+
+def check_name(name: str, kind: str) -> None:
+    if name not in OPTIONS:
+        raise ValueError(f"There is no search {name!r}. {suggest(name, OPTIONS)}")
+    if name not in FITTING[kind]:
+        raise ValueError(f"The {name} search does not work with {kind} model. Choose from {', '.join(FITTING[kind])}.")
 
 
 def gives_phones(settings: Settings, language: Language) -> bool:
-    return language.tokenizer.kind == "phone" and not (settings.closed and settings.name in WITH_LANGUAGE)
+    return language.tokenizer.kind == "phone" and not (settings.closed and OPTIONS[settings.name])
 
 
-def build_search(settings: Settings, language: Language, model: Model, nbest: int = 1) -> Search:
-    """Searches are imported on demand, so that best path does not wait for Numba."""
-    check_name(settings.name, isinstance(model.head, HMM))
-    tokens, phones, lm = language.tokenizer.tokens, language.tokenizer.kind == "phone", language.lm
-    if not 1 <= nbest <= LONGEST_LIST:
-        raise ValueError(f"An N-best list may have from 1 to {LONGEST_LIST:,} entries, not {nbest:,}.")
-    if nbest > 1 and settings.name not in WITH_LANGUAGE:
-        raise ValueError(f"The {settings.name} search gives one hypothesis. For an N-best list use the beam search.")
-    if settings.name == "greedy":
-        return GreedySearch(tokens, phones)
-    if settings.name == "prefix":
-        from asrkit.decoding.prefix import PrefixSearch
+def word_counts(value: int | str | tuple[int, int]) -> tuple[int, int]:
+    text = ":".join(map(str, value)) if isinstance(value, tuple | list) else str(value)
+    match = re.fullmatch(r"\s*(\d{1,9})\s*(?:[:-]\s*(\d{1,9})\s*)?", text)
+    least, most = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not max(least, 1) <= most <= MOST_WORDS:
+        raise ValueError(f"The number of words must be N or MIN:MAX, from 1 to {MOST_WORDS}, not {text!r}.")
+    return least, most
 
-        return PrefixSearch(tokens, phones=phones)
-    lexicon = language.lexicon if settings.closed else None
-    if settings.name == "beam":
-        from asrkit.decoding.beam import BeamSearch
 
-        words = lm.vocabulary if lm and settings.closed and lexicon is None else lexicon
-        beam = max(settings.beam, 2 * nbest) if nbest > 1 else settings.beam
-        return BeamSearch(tokens, beam, lm, words, settings.lm_weight, settings.bonus, nbest, phones=phones)
-    from asrkit.decoding.viterbi import ViterbiSearch
-    from asrkit.text.ngram import NgramLM
-
-    hmms = tokens, model.head.table, model.head.stay.cpu().numpy(), model.clock, model.head.scale
-    lm = lm or NgramLM.uniform(lexicon or tokens)
-    return ViterbiSearch(*hmms, lm, lexicon, settings.lm_weight, settings.bonus or 0.0, settings.beam, nbest)
+def _chosen(settings: Settings, kind: str, search: str | None, needed: set[str]) -> Settings:
+    """The search that was named, or else the present one, or else the first that takes all the options."""
+    fitting = [name for name in OPTIONS if name in FITTING[kind] and needed <= OPTIONS[name]]
+    name = search or (settings.name if settings.name in fitting or not fitting else fitting[0])
+    check_name(name, kind)
+    if refused := sorted(needed - OPTIONS[name]):
+        other = f"Use {' or '.join(fitting)}." if fitting else f"No search for {kind} model takes all that was given."
+        raise ValueError(f"The {name} search takes no {' or '.join(refused)}. {other}")
+    if kind == "a CTC" and (name in CONNECTED) != (settings.name in CONNECTED):
+        settings = replace(settings, lm_weight=0.5, bonus=None)  # The tuned ones may be those of a model over tokens.
+    return replace(settings, name=name, beam=settings.beam if BEAMS[name] == BEAMS[settings.name] else BEAMS[name])
 
 
 def configure(
     settings: Settings,
     language: Language,
+    kind: str,
     search: str | None = None,
     lm: "StrPath | NgramLM | None" = None,
     lexicon: Any = None,
     beam: int | None = None,
     lm_weight: float | None = None,
     bonus: float | None = None,
+    grammar: StrPath | None = None,
+    num_words: int | str | tuple[int, int] | None = None,
+    rescore: "StrPath | NgramLM | None" = None,
+    nbest: int = 1,
 ) -> tuple[Settings, Language]:
-    """Apply a user's options. For a CTC model any but `search` implies the beam search, so none is ever ignored."""
-    options: dict[str, Any] = {"lm": lm, "lexicon": lexicon, "beam": beam, "lm_weight": lm_weight, "bonus": bonus}
-    given = {name: value for name, value in options.items() if value is not None}
-    is_hmm = settings.name in HMM_SEARCHES
-    settings = replace(settings, name=search or ("beam" if given and not is_hmm else settings.name))
-    check_name(settings.name, is_hmm)
-    if given and settings.name not in WITH_LANGUAGE:
-        raise ValueError(f"The {settings.name} search takes no {' or '.join(given)}. Use the beam search.")
+    """Apply a user's options. None is ever ignored: it brings in a search that takes it, or is refused."""
+    numbers: dict[str, Any] = {"beam": beam, "lm_weight": lm_weight, "bonus": bonus}
+    numbers["num_words"] = settings.num_words if num_words is None else word_counts(num_words)
+    numbers = {name: value for name, value in numbers.items() if value is not None}
+    others = {
+        "lm": lm,
+        "lexicon": lexicon,
+        "grammar": grammar or language.grammar,
+        "rescore": rescore or language.rescoring,
+    }
+    needed = {*numbers, *(name for name, value in others.items() if value is not None), *["nbest"] * (nbest > 1)}
+    if {"lm", "grammar"} <= needed:
+        raise ValueError("A grammar takes the language model's place. Give only one of them.")
+    settings, is_ctc = _chosen(settings, kind, search, needed), kind == "a CTC"
     if lexicon is not None:
         words = Lexicon.of(lexicon).normalized(language.normalizer)
-        language = replace(language, lexicon=words, lm=_covering(words, language, settings.closed, is_hmm))
+        language = replace(language, lexicon=words, lm=_covering(words, language, settings.closed, is_ctc))
         settings = replace(settings, closed=True)
     if lm is not None:
         from asrkit.decoding.vocabulary import is_over_tokens
-        from asrkit.text.ngram import NgramLM
 
-        model = lm if isinstance(lm, NgramLM) else NgramLM.from_arpa(lm)
-        language, closed = replace(language, lm=model), settings.closed and language.lexicon is not None
-        if language.tokenizer.kind == "phone" and lexicon is None:
+        language, closed = replace(language, lm=(model := _ngram(lm))), settings.closed and language.lexicon is not None
+        if language.tokenizer.kind == "phone" and lexicon is None and not _whole_words(language):
             closed = language.lexicon is not None and not is_over_tokens(model, language.tokenizer.tokens)
         # A CTC model's tuned weights belong to its old language model. An HMM's mostly follow its acoustic scores.
-        settings = replace(settings if is_hmm else Settings("beam", settings.beam), closed=closed)
-    return replace(
-        settings, **{name: given[name] for name in ("beam", "lm_weight", "bonus") if name in given}
-    ), language
+        settings = replace(Settings(settings.name, settings.beam) if is_ctc else settings, closed=closed)
+    if grammar is not None:
+        from asrkit.text.grammar import read_grammar
+
+        is_phone, automaton = language.tokenizer.kind == "phone", read_grammar(grammar)
+        if of_words := not (is_phone and not settings.closed and {*automaton.words} <= language.tokenizer.ids.keys()):
+            automaton = read_grammar(grammar, language.normalizer)
+        language, settings = replace(language, grammar=automaton), replace(settings, closed=of_words)
+    if rescore is not None:
+        language = replace(language, rescoring=_ngram(rescore))
+    return replace(settings, **numbers), language
 
 
-def _covering(lexicon: Lexicon, language: Language, over_words: bool, is_hmm: bool) -> "NgramLM | None":
+def _whole_words(language: Language) -> bool:
+    return language.lexicon is not None and all(word in language.tokenizer.ids for word in language.lexicon)
+
+
+def _ngram(source: "StrPath | NgramLM") -> "NgramLM":
+    from asrkit.text.ngram import NgramLM
+
+    return source if isinstance(source, NgramLM) else NgramLM.from_arpa(source)
+
+
+def _covering(lexicon: Lexicon, language: Language, over_words: bool, is_ctc: bool) -> "NgramLM | None":
     """The stored language model, if it is of any use with a new lexicon."""
     if language.lm is None:
         return None
     from asrkit.decoding.vocabulary import is_over_tokens
 
     if not over_words and is_over_tokens(language.lm, language.tokenizer.tokens):
-        return None if is_hmm else language.lm
+        return language.lm if is_ctc else None
     known = set(map(language.normalizer, language.lm.vocabulary))
     return language.lm if len(known & lexicon.keys()) > min(len(known), len(lexicon)) / 20 else None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 import numpy as np
 
 from asrkit.files import some
+from asrkit.graphs.hmm import SILENCE_NAME
 from asrkit.kernels.beam import LN10, Tree
 from asrkit.text.lexicon import Lexicon
 from asrkit.text.ngram import STORED, NgramLM
@@ -56,6 +57,28 @@ def unknown_score(lm: NgramLM) -> float:
     """The unigram score in nats of one word that the model lacks. `<unk>` stands for all of them, or is absent."""
     scores = np.delete(lm.table.log_probs[1 : len(lm.words) + 1], [lm.start, lm.unknown])
     return LN10 * float(scores[scores > -50].min(initial=0)) + UNKNOWN_PENALTY
+
+
+def has_pauses(phones: Sequence[str], lexicon: Lexicon | None) -> bool:
+    """Whether an HMM's silence may come between words. Where the labels mark it, it is a phone to be recognised."""
+    return lexicon is not None or SILENCE_NAME in phones
+
+
+def phone_lexicon(phones: Sequence[str]) -> Lexicon:
+    return Lexicon(((phone, [phone], 1.0) for phone in phones[1:] if phone != SILENCE_NAME), "the model's phones")
+
+
+def recognisable(phones: Sequence[str], lm: NgramLM, lexicon: Lexicon | None) -> tuple[Lexicon, dict[str, int]]:
+    """The lexicon's words that `lm` has, and if those are most of it its other words too; and `lm_words` for them.
+
+    Without a lexicon, the phones are the words.
+    """
+    lexicon = phone_lexicon(phones) if lexicon is None else lexicon
+    ids = lm_words(lm, case_of(lexicon))
+    shared = Lexicon(((w, said, p) for w in ids if w in lexicon for said, p in lexicon[w].items()), lexicon.name)
+    if len(shared) <= len(lexicon) / 20:
+        check_overlap(lm.name, len(shared), ids, f"are in {lexicon.name}")
+    return lexicon if 2 * len(shared) > len(lexicon) else shared, ids
 
 
 def pronounced(lexicon: Lexicon, phones: Sequence[str]) -> list[Entry]:

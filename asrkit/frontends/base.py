@@ -20,6 +20,7 @@ class Frontend(nn.Module):
         window: `povey`, `hamming`, `hann` or `rectangular`.
         preemphasis: the `a` in `x[n] - a x[n - 1]`.
         remove_dc: subtract each frame's mean first.
+        level: scale each utterance so that its loudest sample is at full scale.
         deltas: 1 appends first differences, 2 second differences too.
         normalize: see `Normalizer`.
     """
@@ -35,11 +36,13 @@ class Frontend(nn.Module):
         window: str = "povey",
         preemphasis: float = 0.97,
         remove_dc: bool = True,
+        level: bool = False,
         deltas: int = 0,
         normalize: str = "none",
     ) -> None:
         super().__init__()
         self.sample_rate, self.preemphasis, self.remove_dc, self.deltas = sample_rate, preemphasis, remove_dc, deltas
+        self.level = level
         self.size, self.hop = int(sample_rate * window_ms / 1000), int(sample_rate * hop_ms / 1000)
         if self.size < 2 or self.hop < 1:
             raise ValueError(f"window_ms={window_ms} and hop_ms={hop_ms} are too short at {sample_rate} Hz.")
@@ -71,6 +74,9 @@ class Frontend(nn.Module):
         counts = self.output_lengths(lengths)
         with torch.autocast(waves.device.type, enabled=False):
             waves = waves if waves.dtype == torch.float64 else waves.float()
+            if self.level:
+                waves = zero_padding(waves, lengths)
+                waves = waves / waves.abs().amax(1, keepdim=True).clamp(min=1e-4)
             x = self._by_blocks(waves, lengths, counts) if waves.is_cpu else self._at_once(waves, lengths, counts)
             orders = [x]
             for _ in range(self.deltas):

@@ -10,6 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 from asrkit.files import some
 from asrkit.frames import valid_mask
 from asrkit.graphs.chain import Chain
+from asrkit.graphs.graph import Graph
+from asrkit.graphs.hmm import EDGE, Network
 from asrkit.graphs.sweeps import best_path, total_score
 
 Lengths = Tensor | Sequence[int] | int
@@ -28,6 +30,20 @@ def ctc_chain(targets: Tensor, target_lengths: Tensor, blank: int = 0) -> Chain:
     weights = torch.zeros(batch, 3, 2 * longest + 2, device=targets.device)
     weights[:, 2].masked_fill_(~skips.scatter_(1, sizes[:, None], True), -torch.inf)
     return Chain(outputs, weights, sizes)
+
+
+def ctc_graph(network: Network, nodes: list[int]) -> Graph:
+    """Each token with a blank after it, and a blank first. `nodes` gains each state's node, or `EDGE` for a blank."""
+    outputs = [0, *(output for token in network.phones for output in (token, 0))]
+    nodes += [EDGE, *(node for index in range(len(network.phones)) for node in (index, EDGE))]
+    arcs = [(s, s, 0.0) for s in range(len(outputs))] + [(s, s + 1, 0.0) for s in range(1, len(outputs), 2)]
+    for source, target, weight in network.links:
+        arcs.append((2 * source + 2, 2 * target + 1, weight))
+        if source != EDGE and network.phones[source] != network.phones[target]:
+            arcs.append((2 * source + 1, 2 * target + 1, weight))
+    initial = {0: 0.0} | {2 * target + 1: weight for source, target, weight in network.links if source == EDGE}
+    final = {2 * node + k: weight for node, weight in network.ends.items() for k in (1, 2) if 2 * node + k >= 0}
+    return Graph.of(outputs, arcs, initial, final)
 
 
 def frames_needed(target: Sequence[int]) -> int:

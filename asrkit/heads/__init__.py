@@ -2,5 +2,6 @@
 
 from asrkit.heads.ctc import CTC
 from asrkit.heads.hmm import GMM, HMM, Hybrid
+from asrkit.heads.templates import Templates
 
-__all__ = ["CTC", "GMM", "HMM", "Hybrid"]
+__all__ = ["CTC", "GMM", "HMM", "Hybrid", "Templates"]

@@ -71,6 +71,15 @@ def score_words(table: Table, words: Any, start: int, restart: int, scores: Any)
 
 
 @kernel
+def successors(table: Table, state: int, words: Any) -> tuple[Any, Any]:
+    """The score of each of these words in one state, and the state after it."""
+    scores, states = np.empty(len(words)), np.empty(len(words), np.int64)
+    for index in range(len(words)):
+        scores[index], states[index] = advance(table, state, words[index])
+    return scores, states
+
+
+@kernel
 def find_histories(table: Table, grams: Any, nodes: Any) -> None:
     """The node of all but the last word of each row of (N, order) `grams`, or 0 where the model has no such n-gram."""
     for row in range(len(grams)):

@@ -39,11 +39,12 @@ class Models(NamedTuple):
     silence: int
 
 
+# `copy` names the copy of the tree that a token is in.
 # `entering` and `origin` are the best score waiting at the first state, and the lattice node where its word began.
 # Scores leave out the current word's language score: `ahead` is that, or its estimate, and counts only in pruning.
 TOKEN = np.dtype(
     [(name, np.float64) for name in "entering ahead language best".split()]
-    + [(name, np.int32) for name in "place variant entry state then origin".split()]
+    + [(name, np.int32) for name in "place variant entry state copy then origin".split()]
 )
 NODE = np.dtype([("score", np.float64)] + [(name, np.int32) for name in "frame phone variant state".split()])
 ARC = np.dtype(
@@ -61,13 +62,13 @@ def _hash(a: int, b: int, c: int, slots: Any) -> int:
 
 
 @inline
-def _find(pool: Any, stamp: int, place: int, variant: int, entry: int, state: int) -> int:
+def _find(pool: Any, stamp: int, place: int, variant: int, entry: int, copy: int) -> int:
     """The slot of a token, or a free one. A slot is in use only if it has this frame's stamp."""
     tokens, _, _, slots = pool
-    slot = _hash(place + 31 * entry, variant, state, slots)
+    slot = _hash(place + 31 * entry, variant, copy, slots)
     while slots[slot, 0] == stamp:
         token = tokens[slots[slot, 1]]
-        if token.place == place and token.variant == variant and token.entry == entry and token.state == state:
+        if token.place == place and token.variant == variant and token.entry == entry and token.copy == copy:
             break
         slot = (slot + 1) & (len(slots) - 1)
     return slot
@@ -77,13 +78,13 @@ def _find(pool: Any, stamp: int, place: int, variant: int, entry: int, state: in
 def _offer(pool: Any, stamp: int, count: int, key: Any, path: Any, language: Any) -> int:
     """Let a path enter the token `key`, made if need be. Returns the new number of tokens."""
     tokens, scores, _, slots = pool
-    place, variant, entry, state = key
-    slot = _find(pool, stamp, place, variant, entry, state)
+    place, variant, entry, _, copy = key
+    slot = _find(pool, stamp, place, variant, entry, copy)
     if slots[slot, 0] != stamp:
         if count == len(tokens):
             return count
         slots[slot, 0], slots[slot, 1], token = stamp, count, tokens[count]
-        token.place, token.variant, token.entry, token.state = key
+        token.place, token.variant, token.entry, token.state, token.copy = key
         token.entering, token.ahead = -np.inf, -np.inf
         for k in range(scores.shape[1]):
             scores[count, k] = -np.inf
@@ -98,15 +99,15 @@ def _offer(pool: Any, stamp: int, count: int, key: Any, path: Any, language: Any
 @helper
 def _enter(search: Any, pool: Any, frame: Any, count: int, place: int, left: int, state: int, path: Any) -> int:
     """Start the phone at `place` in each of its variants that the coming frame leaves above the floor."""
-    lm, tree, models, weight, bonus = search
+    lm, tree, models, weight, bonus, by_start = search
     stamp, row, floor, loudest = frame
-    phone, needed = tree.letters[place], floor - path[0]
+    phone, needed, copy = tree.letters[place], floor - path[0], path[1] if by_start else state
     for below in range(tree.first[place], tree.first[place + 1]):
         ahead = weight * tree.ahead[below] + bonus
         if ahead + loudest > needed:
             variant = np.int64(models.variants[phone, left, tree.letters[below]])
             if ahead + row[models.outputs[variant, 0]] > needed:
-                count = _offer(pool, stamp, count, (place, variant, INSIDE, state), path, (ahead, 0.0, 0))
+                count = _offer(pool, stamp, count, (place, variant, INSIDE, state, copy), path, (ahead, 0.0, 0))
     for entry in range(tree.first_entry[place], tree.first_entry[place + 1]):
         language, then, ahead = 0.0, state, tree.priors[entry]
         if tree.lm_words[entry] != PAUSE:
@@ -117,7 +118,7 @@ def _enter(search: Any, pool: Any, frame: Any, count: int, place: int, left: int
             if variant < 0 or ahead + loudest <= needed:
                 break
             if ahead + row[models.outputs[variant, 0]] > needed:
-                key = (place, np.int64(variant), entry, state)
+                key = (place, np.int64(variant), entry, state, copy)
                 count = _offer(pool, stamp, count, key, path, (ahead, language, then))
     return count
 
@@ -175,7 +176,7 @@ def _prune(pool: Any, stamp: int, count: int, best: float, beam: float, most: in
             tokens[kept], token = tokens[i], tokens[i]
             for k in range(scores.shape[1]):
                 scores[kept, k], origins[kept, k] = scores[i, k], origins[i, k]
-            slot = _find(pool, stamp, token.place, token.variant, token.entry, token.state)
+            slot = _find(pool, stamp, token.place, token.variant, token.entry, token.copy)
             slots[slot, 0], slots[slot, 1] = stamp, kept
             kept += 1
     return kept, beam
@@ -226,14 +227,15 @@ def viterbi_search(scores: Any, search: Any, start: int, end: int, beam: float, 
     """Search (T, V) log likelihoods, T at least 1, keeping about `most` tokens within `beam` nats of the best.
 
     Args:
-        search: a `Table`, a `Tree` of phones, `Models`, the language model's weight, and the bonus for a word.
+        search: a `Table`, a `Tree` of phones, `Models`, the language model's weight, the bonus for a word, and
+            whether the tree has a copy for each lattice node instead of each state. That loses no word's start.
         start, end: the language model's first state, and its word `</s>`.
 
     Returns:
         The lattice's nodes, its arcs in order of their ends, and each node's log probability of `</s>`. That is minus
         infinity where the node's phone cannot come before silence.
     """
-    lm, _, models, _, _ = search
+    lm, models = search[0], search[2]
     room, states = 16 * most, models.outputs.shape[1]
     size = 1 << int(np.log2(4 * room))
     slots, ends, bins = np.zeros((size, 2), np.int32), np.zeros((size, 2), np.int32), np.empty(BINS, np.int64)

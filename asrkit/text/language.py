@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from asrkit.files import some
 from asrkit.records import Utterance
+from asrkit.text.automaton import Automaton
 from asrkit.text.lexicon import Lexicon
 from asrkit.text.normalize import TextNormalizer
 from asrkit.text.phones import fold_timit
@@ -22,6 +23,8 @@ class Language:
     Attributes:
         metric: what words are scored by, `wer` or `cer`.
         timit_set: 61, 48 or 39 if the phones are that set of TIMIT's labels.
+        grammar: the only sentences allowed, in place of `lm`.
+        rescoring: a second model, which ranks the best readings under the first.
     """
 
     tokenizer: Tokenizer
@@ -30,6 +33,8 @@ class Language:
     timit_set: int | None = None
     lexicon: Lexicon | None = None
     lm: "NgramLM | None" = None
+    grammar: Automaton | None = None
+    rescoring: "NgramLM | None" = None
 
     def phones(self, utterance: Utterance) -> list[str]:
         """The utterance's own phones, or else each word's likeliest. A word that the lexicon lacks stands as itself."""
@@ -57,6 +62,8 @@ class Language:
             "timit_set": self.timit_set,
             "lexicon": self.lexicon.state() if self.lexicon else None,
             "lm": self.lm.state() if self.lm else None,
+            "grammar": vars(self.grammar) if self.grammar else None,
+            "rescoring": self.rescoring.state() if self.rescoring else None,
         }
 
     @classmethod
@@ -64,8 +71,9 @@ class Language:
         language = cls(Tokenizer.from_state(state["tokenizer"]), TextNormalizer(**state["normalizer"]))
         language.metric, language.timit_set = state["metric"], state["timit_set"]
         language.lexicon = state["lexicon"] and Lexicon.from_state(state["lexicon"])
-        if state["lm"]:
+        language.grammar = Automaton(**state["grammar"]).checked() if state.get("grammar") else None
+        for name in filter(state.get, ("lm", "rescoring")):
             from asrkit.text.ngram import NgramLM
 
-            language.lm = NgramLM.from_state(state["lm"])
+            setattr(language, name, NgramLM.from_state(state[name]))
         return language

@@ -26,6 +26,7 @@ class NgramLM:
     def __init__(self, words: Sequence[str], table: Table, name: str = "the language model") -> None:
         self.words, self.table, self.name = list(words), table, name
         self.start, self.end, self.unknown = map(self.words.index, arpa.MARKERS)
+        self.start_state = self.start + 1
 
     @classmethod
     def estimate(cls, sentences: Iterable[Sentence], order: int = 3, vocabulary: Iterable[str] = ()) -> "NgramLM":
@@ -86,7 +87,7 @@ class NgramLM:
 
     def word_scores(self, words: Sentence, bos: bool = True, eos: bool = True) -> list[float]:
         """The log10 probability of each word, after `<s>` if `bos`, and of `</s>` last if `eos`."""
-        return self._scores([*_split(words), *[arpa.END] * eos], self.start + 1 if bos else 0, -1).tolist()
+        return self._scores([*_split(words), *[arpa.END] * eos], self.start_state if bos else 0, -1).tolist()
 
     def score(self, words: Sentence, bos: bool = True, eos: bool = True) -> float:
         return sum(self.word_scores(words, bos, eos))
@@ -96,7 +97,7 @@ class NgramLM:
         words = [word for sentence in sentences for word in (*_split(sentence), arpa.END)]
         if not words:
             raise ValueError("There is no text to measure the perplexity of.")
-        return float(10 ** -self._scores(words, self.start + 1, self.end).mean())
+        return float(10 ** -self._scores(words, self.start_state, self.end).mean())
 
     def _scores(self, words: Sequence[str], state: int, restart: int) -> np.ndarray:
         scores = np.empty(len(words))

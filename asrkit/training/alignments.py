@@ -26,7 +26,7 @@ def alignable(run: Run, recognizer: Recognizer) -> list[Utterance]:
         if not (utterance.phones or language.normalizer(utterance.text)):
             raise ValueError("the transcript is empty")
 
-    train = run.usable(run.corpus.train, check)
+    train = run.usable(run.corpus.train, check) + run.strings("train")
     return run.fitting(train, recognizer.model, lambda u: states * hmm.transcript_network(u, language).shortest)
 
 

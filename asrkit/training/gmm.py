@@ -78,7 +78,7 @@ def train_monophones(run: Run, previous: Recognizer | None, name: str = "gmm_mon
         recognizer = hmm_recognizer(model, language, words)
         recognizer.using().search()  # A language model that does not fit should stop the run now.
         chunks = _chunks(run, name, recognizer)
-        fit_statistics(recognizer, chunks.utterances)
+        fit_statistics(model, chunks.utterances)
         pooled = sum(expanded(b.x[valid_mask(b.lengths, b.x.shape[1])]).sum(0, dtype=torch.float64) for b in chunks)
         _start(model, pooled.expand(len(model.head.stay), -1))  # type: ignore[union-attr]
         if constant := int((model.head.gaussians.variances[0, 0] <= LEAST_VARIANCE).sum()):

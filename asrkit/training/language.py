@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 
-from asrkit.decoding.search import Settings
+from asrkit.decoding.search import BEAMS, Settings
 from asrkit.files import some
 from asrkit.graphs.hmm import GARBAGE_NAME, SILENCE_NAME
 from asrkit.heads import HMM
@@ -19,7 +19,6 @@ from asrkit.tiers import PAUSE_LABELS
 from asrkit.training.run import Run
 
 MOST_PHONES = 400  # The table of tied states grows with the cube.
-HMM_BEAM = 12
 SMALL_LEXICON = 20_000
 
 
@@ -49,9 +48,9 @@ def _text_side(run: Run, kind: str, earlier: Recognizer | None) -> Language:
     if not source and kind == "phone":
         inherited = earlier and earlier.language.tokenizer.kind == "phone" and earlier.language.lexicon
         source = run.corpus.lexicon or inherited or (None if all(u.phones for u in train) else "cmudict")
-    if source == "letters":
+    if source in ("letters", "words"):
         words = {word for u in train for word in language.normalizer(u.text).split()}
-        source = {word: [list(word)] for word in sorted(words)}
+        source = {word: [list(word) if source == "letters" else [word]] for word in sorted(words)}
     if source:
         language.lexicon = Lexicon.of(source).normalized(language.normalizer)
     return language
@@ -121,7 +120,7 @@ def _phone_set(labels: set[str], lexicon: Lexicon | None) -> Tokenizer:
 def hmm_recognizer(model: Model, language: Language, gives_words: bool) -> Recognizer:
     """With the weight that tuning starts from. A phone bigram deserves less than a model over words."""
     weight = model.head.scale * (1 if gives_words else 0.5)
-    return Recognizer(model, language, Settings("viterbi", HMM_BEAM, lm_weight=weight, closed=gives_words))
+    return Recognizer(model, language, Settings("viterbi", BEAMS["viterbi"], lm_weight=weight, closed=gives_words))
 
 
 def _check_coverage(run: Run, language: Language, lexicon: Lexicon) -> None:

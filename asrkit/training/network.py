@@ -7,6 +7,7 @@ from typing import Any
 
 from asrkit import checkpoint
 from asrkit.loader import load
+from asrkit.model import Model
 from asrkit.recognizer import BATCH_SECONDS, Recognizer
 from asrkit.records import Utterance
 from asrkit.training.gradient import GradientTraining
@@ -20,9 +21,9 @@ log = logging.getLogger(__name__)
 STATISTICS_FROM = 2000  # Utterances that the feature statistics are taken from.
 
 
-def fit_statistics(recognizer: Recognizer, utterances: Sequence[Utterance]) -> None:
+def fit_statistics(model: Model, utterances: Sequence[Utterance]) -> None:
     """Give the front end its corpus mean and variance."""
-    frontend = recognizer.model.frontend
+    frontend = model.frontend
     if hasattr(frontend, "normalizer"):
         examples = Examples(utterances[:: 1 + len(utterances) // STATISTICS_FROM], frontend.sample_rate)
         batches = examples.load(examples.in_order(BATCH_SECONDS))
@@ -33,7 +34,7 @@ def initialise(run: Run, recognizer: Recognizer, utterances: Sequence[Utterance]
     if run.source:
         start_from(run.source, recognizer, run.config["init_from"])
     else:
-        fit_statistics(recognizer, utterances)
+        fit_statistics(recognizer.model, utterances)
 
 
 def _epochs(config: dict[str, Any], hours: float) -> int:

@@ -14,7 +14,9 @@ import torch
 from asrkit.console import track
 from asrkit.data.audio import audio_seconds
 from asrkit.data.corpora import SPLITS, Corpus, load_corpus
+from asrkit.data.manifest import read_manifest
 from asrkit.data.pauses import LONG_SECONDS
+from asrkit.data.strings import write_strings
 from asrkit.files import some, write_text
 from asrkit.loader import restore
 from asrkit.model import Model
@@ -90,6 +92,15 @@ class Run:
     @cached_property
     def given_lm(self) -> NgramLM | None:
         return NgramLM.from_arpa(self.config["lm"]) if self.config["lm"] else None
+
+    def strings(self, split: str) -> list[Utterance]:
+        """With `join_words`, a split's single words joined into strings, which teach pauses and the bonus."""
+        single = [u for u in getattr(self.corpus, split) if u.duration and len(u.text.split()) == 1]
+        if not (self.config["join_words"] and single):
+            return []
+        options = self.config["frontend"].get("sample_rate", 16000), (2, 6), self.config["seed"]
+        path = self.once(self.folder / "strings" / f"{split}.jsonl", lambda path: write_strings(path, single, *options))
+        return read_manifest(path) if path.stat().st_size else []
 
     def _measured(self, split: str, durations: list[float | str]) -> list[Utterance]:
         utterances, limit = getattr(self.corpus, split), self.config["data"]["max_seconds"]

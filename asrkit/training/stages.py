@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from asrkit.console import track
-from asrkit.decoding.search import CTC_SEARCHES, check_name
+from asrkit.decoding.search import check_name, kind_of
 from asrkit.evaluation import evaluate
 from asrkit.files import suggest, write_text
 from asrkit.loader import load
@@ -26,6 +26,7 @@ from asrkit.training.ctc import train_ctc
 from asrkit.training.gmm import refit, train_monophones, train_triphones
 from asrkit.training.hybrid import train_hybrid
 from asrkit.training.run import Run
+from asrkit.training.templates import train_templates
 from asrkit.training.trainer import AFTER_TRAINING, check_options
 from asrkit.training.tuning import tune_search
 
@@ -39,6 +40,7 @@ STAGES: dict[str, Callable[[Run, Any], Recognizer]] = {
     "gmm_tri": train_triphones,
     "gmm_refit": refit,
     "hybrid": train_hybrid,
+    "templates": train_templates,
     "tune": tune_search,
     "refine": refine,
 }
@@ -79,7 +81,8 @@ def _check(config: dict[str, Any]) -> None:
     if "hybrid" in config["stages"] and (config["hybrid"]["gmm"] or config["hybrid"]["start"] != "gmm"):
         config["stages"] = [name for name in config["stages"] if not name.startswith("gmm")]
     if config["decoder"]["name"]:
-        check_name(config["decoder"]["name"], "ctc" not in config["stages"])
+        kinds = {"ctc": "a CTC", "templates": "a template"}
+        check_name(config["decoder"]["name"], next((kinds[s] for s in config["stages"] if s in kinds), "an HMM"))
     check_options(config["trainer"])
 
 
@@ -115,7 +118,7 @@ def _run_stages(run: Run) -> Any:
 def _score(run: Run, recognizer: Recognizer, started: float) -> None:
     results: dict[str, Any] = {"format": RUN_FORMAT}
     searches = {"": recognizer}
-    if recognizer.settings.name in CTC_SEARCHES:
+    if kind_of(recognizer.model.head) == "a CTC":
         searches = {"_greedy": recognizer.using(search="greedy")} | searches
     for split in ("dev", "test"):
         if not (utterances := getattr(run.corpus, split)):

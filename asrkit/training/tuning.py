@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from asrkit.decoding.search import HMM_SEARCHES
+from asrkit.decoding.search import CONNECTED, OPTIONS, kind_of
 from asrkit.decoding.vocabulary import is_over_tokens
 from asrkit.files import write_text
-from asrkit.recognizer import Recognizer
+from asrkit.recognizer import Recognizer, Scored
 from asrkit.records import Utterance
+from asrkit.text.lexicon import Lexicon
 from asrkit.text.ngram import NgramLM
 from asrkit.training.run import Run
 
@@ -23,6 +24,7 @@ WEIGHTS = (0.1, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3)
 BONUSES = (-1.0, 0.0, 1.0, 2.0, 3.5, 5.0)
 WEIGHT_FACTORS = (0.6, 0.8, 1.0, 1.25, 1.6)  # For HMMs, around the weights that made the lattices.
 BONUS_STEPS = (-2.0, -1.0, 0.0, 1.0)
+WORD_BONUSES = (-24.0, -16.0, -11.0, -7.0, -4.0, -2.0, 0.0)  # For connected words, in nats of the language model.
 DECODES = 4
 # Under a flat language model, weight and bonus can stand in for each other, but only the weight carries over to another
 # model. So a bonus has to save this many errors for each step of it.
@@ -91,25 +93,41 @@ def _note(trials: list[dict[str, Any]], search: str, errors: int, **weights: flo
     )
 
 
-def _tune_ctc(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: list[dict[str, Any]]) -> Recognizer:
-    batches = list(recognizer.scored(dev, {}))
+def _decoded(dev: list[Utterance], batches: list[Scored], system: Recognizer, *weights: float) -> int:
+    search: Any = system.search()
+    if weights:
+        search.lm_weight, search.bonus = weights
+    found = (pair for batch in batches for pair in zip(batch.indices, search(batch.scores, batch.lengths)))
+    return _errors(system, ((dev[index], best.text) for index, (best,) in found))
 
-    def errors(system: Recognizer) -> int:
-        found = (pair for batch in batches for pair in zip(batch.indices, system.search()(batch.scores, batch.lengths)))
-        return _errors(system, ((dev[index], best.text) for index, (best,) in found))
+
+def _tune_bonus(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: list[dict[str, Any]]) -> Recognizer:
+    """The three connected-word searches agree, so the fastest stands in for all."""
+    system, scale = recognizer.using(search="one_pass"), recognizer.model.head.scale
+    grid = _grid(run, [system.settings.lm_weight], [scale * step for step in WORD_BONUSES])
+    weight, bonus, count = best_weights(partial(_decoded, dev, list(system.scored(dev, {})), system), *grid)
+    _note(trials, "one_pass", count, lm_weight=weight, bonus=bonus)
+    return system.using(lm_weight=weight, bonus=bonus)
+
+
+def _tune_ctc(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: list[dict[str, Any]]) -> Recognizer:
+    errors = partial(_decoded, dev, list(recognizer.scored(dev, {})))
 
     def tuned(name: str, system: Recognizer) -> tuple[int, Recognizer]:
-        def at(weight: float, bonus: float) -> int:
-            search: Any = system.search()
-            search.lm_weight, search.bonus = weight, bonus
-            return errors(system)
-
-        weight, bonus, count = best_weights(at, *_grid(run, WEIGHTS, BONUSES))
+        weight, bonus, count = best_weights(partial(errors, system), *_grid(run, WEIGHTS, BONUSES))
         _note(trials, name, count, lm_weight=weight, bonus=bonus)
         return count, system.using(lm_weight=weight, bonus=bonus)
 
     count, best = min((tuned(*candidate) for candidate in _candidates(run, recognizer)), key=lambda result: result[0])
-    name = run.config["decoder"]["name"]
+    name, language = run.config["decoder"]["name"], best.language
+    if (
+        language.lexicon is None
+        and not best.settings.closed
+        and language.metric == "wer"
+        and language.tokenizer.kind != "phone"
+    ):
+        words = {word for u in run.corpus.train for word in language.normalizer(u.text).split()}
+        best = replace(best, language=replace(language, lexicon=Lexicon.of(sorted(words))))  # For `--num-words`.
     if name is None and not run.config["lexicon"] and best.scorer == recognizer.scorer:
         _note(trials, "greedy", errors(recognizer.using(search="greedy")))
         name = "greedy" if trials[-1]["errors"] <= count else "beam"
@@ -118,7 +136,8 @@ def _tune_ctc(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: li
 
 def _tune_hmm(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: list[dict[str, Any]]) -> Recognizer:
     """Rescoring the lattices proposes weights. They hold only paths that were good before, so a decode has to agree."""
-    recognizer = recognizer.using(**{key: run.config["decoder"][key] for key in ("beam", "lm_weight", "bonus")})
+    fixed = ["lm_weight", "bonus"] + ["beam"] * (run.config["decoder"]["name"] != "astar")
+    recognizer = recognizer.using(search="viterbi", **{key: run.config["decoder"][key] for key in fixed})
     best, fewest = recognizer, np.inf
     for _ in range(DECODES):
         search: Any = recognizer.search()
@@ -149,8 +168,13 @@ def _rescored(system: Recognizer, lattices: list[tuple[Utterance, Any]], weight:
 
 
 def tune_search(run: Run, recognizer: Recognizer) -> Recognizer:
-    dev, trials = run.short_dev, list[dict[str, Any]]()
-    tune = _tune_hmm if recognizer.settings.name in HMM_SEARCHES else _tune_ctc
+    dev, options, trials = [*run.short_dev, *run.strings("dev")], run.config["decoder"], list[dict[str, Any]]()
+    name, is_ctc = options["name"] or recognizer.settings.name, kind_of(recognizer.model.head) == "a CTC"
+    tune = _tune_ctc if is_ctc else _tune_bonus if name in CONNECTED else _tune_hmm
     recognizer = tune(run, recognizer, dev[:: 1 + int(sum(u.seconds for u in dev) // TUNING_SECONDS)], trials)
     write_text(run.folder / "tune" / "trials.json", json.dumps(trials, indent=2) + "\n")
-    return recognizer
+    return (
+        recognizer
+        if is_ctc
+        else recognizer.using(search=name, beam=options["beam"] if "beam" in OPTIONS[name] else None)
+    )

@@ -1,0 +1,1 @@
+name: level_building
