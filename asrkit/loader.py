@@ -3,6 +3,7 @@
 import torch
 
 from asrkit import checkpoint, hub
+from asrkit.adaptation.vtln import Tracts
 from asrkit.decoding.search import Settings
 from asrkit.files import StrPath
 from asrkit.heads import GMM
@@ -27,9 +28,12 @@ def restore(source: StrPath) -> Recognizer:
             raise ValueError("it names a model to download, which asrkit's own checkpoints never do.")
         model = Model(stored["model"])
         model.load_state_dict(contents["weights"])
-        return Recognizer(
-            model, Language.from_state(stored["language"]), Settings(**stored["search"]), stored.get("refinement")
+        adaptation = (
+            stored.get("refinement"),
+            stored.get("tracts") and Tracts(**stored["tracts"]),
+            stored.get("vtln", False),
         )
+        return Recognizer(model, Language.from_state(stored["language"]), Settings(**stored["search"]), *adaptation)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
     except (KeyError, TypeError, RuntimeError, AttributeError) as error:

@@ -18,6 +18,7 @@ _REGISTRY: dict[str, type[nn.Module]] = {
     f"{package.__name__}.{name}": getattr(package, name)
     for package in (frontends, encoders, heads)
     for name in package.__all__
+    if isinstance(getattr(package, name), type)
 }
 
 
@@ -61,7 +62,7 @@ def has_fast_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
-def _build(role: str, config: Mapping[str, Any], **sizes: int) -> Any:
+def build_part(role: str, config: Mapping[str, Any], **sizes: int) -> Any:
     cls = lookup(config["_target_"])
     options = {key: value for key, value in config.items() if key != "_target_"}
     try:
@@ -85,9 +86,11 @@ class Model(nn.Module):
     def __init__(self, config: Mapping[str, Any]) -> None:
         super().__init__()
         self.config = dict(config)
-        self.frontend = _build("frontend", config["frontend"])
-        self.encoder = config["encoder"] and _build("encoder", config["encoder"], input_dim=self.frontend.output_dim)
-        self.head = _build("head", config["head"], input_dim=(self.encoder or self.frontend).output_dim)
+        self.frontend = build_part("frontend", config["frontend"])
+        self.encoder = config["encoder"] and build_part(
+            "encoder", config["encoder"], input_dim=self.frontend.output_dim
+        )
+        self.head = build_part("head", config["head"], input_dim=(self.encoder or self.frontend).output_dim)
         self.sample_rate: int = self.frontend.sample_rate
         self.subsampling: int = getattr(self.encoder, "subsampling", 1)
         self.upsampling: int = getattr(self.head, "upsampling", 1)
@@ -100,10 +103,20 @@ class Model(nn.Module):
     def device(self) -> torch.device:
         return next(chain(self.head.buffers(), self.head.parameters())).device
 
-    def forward(self, waves: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, waves: Tensor, lengths: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """(B, samples) to (B, T, V) natural-log scores, whose padding is arbitrary, and (B,) frame counts."""
-        x, lengths = self.encode(*self.frontend(waves, lengths))
+        x, lengths = self.encode(*self.features(waves, lengths, warps))
         return self.head(x), lengths * self.upsampling
+
+    def features(self, waves: Tensor, lengths: Tensor, warps: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        if warps is None:
+            return self.frontend(waves, lengths)
+        self.check_warps()
+        return self.frontend(waves, lengths, warps)
+
+    def check_warps(self) -> None:
+        if not getattr(self.frontend, "can_warp", False):
+            raise ValueError(f"This {type(self.frontend).__name__} front end cannot warp frequencies, as VTLN needs.")
 
     def encode(self, features: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         return self.encoder(features, lengths) if self.encoder else (features, lengths)

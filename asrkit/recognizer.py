@@ -15,6 +15,7 @@ from torch import Tensor
 from asrkit import checkpoint
 from asrkit.adaptation import speakers
 from asrkit.adaptation.speakers import Speaker
+from asrkit.adaptation.vtln import Tracts
 from asrkit.data.audio import audio_seconds, read_part, resample
 from asrkit.data.batching import by_length, pad, read_batches, read_some
 from asrkit.data.pauses import LONG_SECONDS, pieces
@@ -47,12 +48,20 @@ class Scored(NamedTuple):
 
 @dataclass
 class Recognizer:
-    """`refinement` holds the arguments of an alignment's `Refiner`, and `half` runs the network in bfloat16."""
+    """A model that is ready to use.
+
+    Attributes:
+        refinement: the arguments of an alignment's `Refiner`.
+        tracts, vtln: what finds a speaker's warp, and whether that is done.
+        half: run the network in bfloat16.
+    """
 
     model: Model
     language: Language
     settings: Settings = field(default_factory=Settings)
     refinement: dict[str, Any] | None = None
+    tracts: Tracts | None = None
+    vtln: bool = False
     half: bool = False
     _searches: dict[int, Search] = field(default_factory=dict, init=False, repr=False)
 
@@ -77,11 +86,15 @@ class Recognizer:
             return " ".join(self.language.phones(utterance))
         return self.language.normalizer(utterance.text)
 
-    def using(self, **options: Any) -> "Recognizer":
+    def using(self, vtln: bool | None = None, **options: Any) -> "Recognizer":
         """The same model with another `search`, `lm`, `lexicon`, `grammar`, `num_words`, `rescore`, `beam`,
-        `lm_weight` or `bonus`. `nbest` picks a search that can give such a list."""
+        `lm_weight`, `bonus` or `vtln`. `nbest` picks a search that can give such a list."""
         settings, language = configure(self.settings, self.language, kind_of(self.model.head), **options)
-        return replace(self, language=language, settings=settings)
+        if vtln:
+            self.model.check_warps()
+            if not self.tracts:
+                raise ValueError("This model was trained on too little speech to estimate warps from.")
+        return replace(self, language=language, settings=settings, vtln=self.vtln if vtln is None else vtln)
 
     def transcribe(self, audio: Audio, sample_rate: int | None = None) -> Hypothesis:
         """The best reading of a file, or of mono samples in [-1, 1] at `sample_rate`, by default the model's."""
@@ -180,16 +193,16 @@ class Recognizer:
         A model that adapts to speakers does so on all of each speaker's utterances here, with fMLLR if `transform`.
         """
         rate, by_speaker = self.model.sample_rate, defaultdict(list)
-        for utterance in utterances if speakers.needs_speakers(self.model) else ():
+        for utterance in utterances if self._adapts or any(u.warp for u in utterances) else ():
             by_speaker[utterance.speaker].append(utterance)
 
         @cache
         def adapted(name: str) -> Speaker:
-            return self._adapt(read_some(by_speaker[name], rate, speakers.SECONDS), transform)
+            return self._adapt(read_some(by_speaker[name], rate, speakers.SECONDS), transform, by_speaker[name][0].warp)
 
         for indices, waves in read_batches(utterances, rate, self._batch_seconds, errors):
-            names = [utterances[index].speaker for index in indices] if by_speaker else []
-            known = [adapted(name) if name else self._adapt([wave], transform) for name, wave in zip(names, waves)]
+            own = zip([utterances[index] for index in indices] if by_speaker else [], waves)
+            known = [adapted(u.speaker) if u.speaker else self._adapt([wave], transform, u.warp) for u, wave in own]
             yield Scored(indices, *self.frame_scores(waves, known), waves)
 
     @torch.no_grad()
@@ -198,15 +211,21 @@ class Recognizer:
     ) -> tuple[Tensor, Tensor]:
         """(B, T, V) natural-log scores and (B,) frame counts. Unless `known`, each wave is its own speaker."""
         model, (batch, lengths) = self.model.eval(), (x.to(self.model.device) for x in pad(waves))
+        known = known or [self._adapt([wave], transform) for wave in waves if self._adapts]
+        warps = speakers.warps_of([speaker.warp for speaker in known])
         if not speakers.needs_speakers(model):
             with torch.autocast(model.device.type, torch.bfloat16) if self.half else nullcontext():
-                return model(batch, lengths)
-        known = known or [self._adapt([wave], transform) for wave in waves]
-        raw, lengths = model.frontend.unnormalized(batch, lengths)
+                return model(batch, lengths, warps)
+        raw, lengths = model.frontend.unnormalized(batch, lengths, warps)
         return speakers.scores(model, raw, lengths, known)
 
-    def _adapt(self, waves: Sequence[Tensor], transform: bool) -> Speaker:
-        return speakers.adapt(self.model.eval(), waves, self._recognised_graphs if transform else None)
+    @property
+    def _adapts(self) -> bool:
+        return self.vtln or speakers.needs_speakers(self.model)
+
+    def _adapt(self, waves: Sequence[Tensor], transform: bool, warp: float | None = None) -> Speaker:
+        warp = warp or (self.tracts.warp(waves) if self.vtln and self.tracts else None)
+        return speakers.adapt(self.model.eval(), waves, self._recognised_graphs if transform else None, warp)
 
     def _recognised_graphs(self, scores: Tensor, lengths: Tensor) -> "Graph":
         from asrkit.graphs import hmm
@@ -241,7 +260,8 @@ class Recognizer:
 
     def state(self) -> dict[str, Any]:
         description = {"model": self.model.config, "language": self.language.state(), "search": asdict(self.settings)}
-        return checkpoint.packed(description | {"refinement": self.refinement}, self.model.state_dict())
+        adaptation = {"refinement": self.refinement, "tracts": self.tracts and vars(self.tracts), "vtln": self.vtln}
+        return checkpoint.packed(description | adaptation, self.model.state_dict())
 
     def save(self, path: StrPath) -> None:
         checkpoint.write(self.state(), path)

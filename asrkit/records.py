@@ -27,6 +27,7 @@ class Utterance:
     """A recording, or the part of it from `start` to `end`, with what the corpus knows about it.
 
     `text` is as the corpus wrote it, not normalised. `origin` is the file and line that messages should point to.
+    `warp` is the speaker's, where training has found it already.
     """
 
     id: str
@@ -41,6 +42,7 @@ class Utterance:
     word_spans: tuple[Span, ...] = ()
     extra: Mapping[str, Any] | None = None
     origin: str | None = None
+    warp: float | None = None
 
     @property
     def name(self) -> str:

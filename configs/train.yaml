@@ -25,6 +25,7 @@ init_from: null  # a checkpoint, a run directory or a Hugging Face id
 lm: null  # an ARPA file; by default one is estimated from the training text
 lexicon: null  # a file, cmudict, letters, or words for a model of each whole word
 join_words: false  # also learn and tune on strings that are joined from the recordings of single words
+vtln: false  # train and recognise with each speaker warped to the same vocal tract
 metric: null  # wer or cer; by default cer only for scripts without spaces
 epoch_scale: 1.0  # multiplies the number of epochs
 average: 1  # how many of the best models on dev are averaged

@@ -1,8 +1,8 @@
-"""A speaker's own feature mean and fMLLR transform, found without a transcript."""
+"""A speaker's own warp, feature mean and fMLLR transform, found without a transcript."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -20,8 +20,13 @@ BATCH_SECONDS = 60
 
 @dataclass(frozen=True)
 class Speaker:
-    mean: Tensor
+    warp: float | None = None
+    mean: Any = None
     transform: Tensor | None = None
+
+
+def warps_of(warps: Sequence[float | None]) -> Tensor | None:
+    return torch.tensor([warp or 1.0 for warp in warps]) if any(warps) else None
 
 
 def needs_speakers(model: Model) -> bool:
@@ -52,13 +57,20 @@ def scores(model: Model, raw: Tensor, lengths: Tensor, speakers: Sequence[Speake
 
 
 @torch.no_grad()
-def adapt(model: Model, waves: Sequence[Tensor], supervise: Callable[[Tensor, Tensor], "Graph"] | None) -> Speaker:
+def adapt(
+    model: Model, waves: Sequence[Tensor], supervise: Callable[[Tensor, Tensor], "Graph"] | None, warp: float | None
+) -> Speaker:
     """Fit one speaker's waves. `supervise` maps frame scores to graphs of what they say; None means no fMLLR."""
+    if not needs_speakers(model):
+        return Speaker(warp)
     device, seconds = model.device, [len(wave) / model.sample_rate for wave in waves]
     padded = (pad([waves[index] for index in batch]) for batch in by_length(seconds, BATCH_SECONDS))
-    batches = [model.frontend.unnormalized(batch.to(device), lengths) for batch, lengths in padded]
+    batches = [
+        model.frontend.unnormalized(batch.to(device), lengths, warps_of([warp] * len(batch)))
+        for batch, lengths in padded
+    ]
     speaker = Speaker(
-        torch.stack([raw.sum((0, 1)) for raw, _ in batches]).sum(0) / sum(lengths.sum() for _, lengths in batches)
+        warp, torch.stack([raw.sum((0, 1)) for raw, _ in batches]).sum(0) / sum(lengths.sum() for _, lengths in batches)
     )
     if supervise is None or getattr(model.head, "adapted", None) is None:
         return speaker

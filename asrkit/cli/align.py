@@ -28,6 +28,7 @@ def align(
     format: Annotated[Format, Option(case_sensitive=False)] = Format.textgrid,
     words: Annotated[bool, Option("--words", help="Align the words even where the corpus gives phones.")] = False,
     lexicon: Annotated[str | None, Option(metavar="FILE", help="Pronunciations to add to the model's own.")] = None,
+    vtln: options.Vtln = None,
     root: options.Root = None,
     device: options.Device = None,
     precision: options.Precision = None,
@@ -40,7 +41,10 @@ def align(
 
     problems: list[str] = []
     utterances = [replace(u, phones=None) if words else u for u in read_utterances(corpus, root, problems=problems)]
-    writer, recognizer = Writer(out, format, utterances), options.open_model(model, imports, device, precision)
+    writer, recognizer = (
+        Writer(out, format, utterances),
+        options.open_model(model, imports, device, precision).using(vtln),
+    )
     if lexicon:
         recognizer.aligner.script.extend(lexicon)
     unknown, doubtful, aligned = Counter[str](), [], 0

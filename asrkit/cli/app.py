@@ -4,7 +4,9 @@ import typer
 
 from asrkit.cli.align import align
 from asrkit.cli.evaluate import evaluate
+from asrkit.cli.features import features
 from asrkit.cli.lm import lm
+from asrkit.cli.plot import plot
 from asrkit.cli.score import score
 from asrkit.cli.train import main as train_main
 from asrkit.cli.transcribe import transcribe
@@ -25,5 +27,5 @@ def train(overrides: list[str]) -> None:
     train_main(overrides)
 
 
-for function in (transcribe, evaluate, align, score, lm):
+for function in (transcribe, evaluate, align, score, lm, features, plot):
     app.command()(function)

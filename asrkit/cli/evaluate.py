@@ -28,6 +28,7 @@ def evaluate(
         str | None, Option(metavar="FIELD", help="Also score each speaker, or each value of a field.")
     ] = None,
     as_json: options.Json = False,
+    vtln: options.Vtln = None,
     root: options.Root = None,
     device: options.Device = None,
     precision: options.Precision = None,
@@ -52,6 +53,7 @@ def evaluate(
         lm_weight=lm_weight,
         bonus=bonus,
         nbest=nbest,
+        vtln=vtln,
     )
     result = evaluation.evaluate(recognizer, utterances, lambda items: track(items, "Transcribing"), nbest, groups)
     for problem in problems:

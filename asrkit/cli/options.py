@@ -31,6 +31,8 @@ Root = Annotated[Path | None, Option(metavar="DIR", help="Where a known corpus l
 Device = Annotated[str | None, Option(metavar="NAME", help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
 Precision = Annotated[str | None, Option(metavar="NAME", help="32 or bf16. Default: bf16 only for hub models.")]
 Imports = Annotated[list[str] | None, Option("--import", metavar="MODULE", help="Import your own components first.")]
+Vtln = Annotated[bool | None, Option("--vtln/--no-vtln", help="Warp each speaker's frequencies to the model's own.")]
+Inputs = Annotated[list[str], Argument(help="Audio files, folders of them, manifests, or splits such as an4:test.")]
 Json = Annotated[bool, Option("--json", help="Print the score record as JSON.")]
 
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from asrkit import labels
 from asrkit.cli import options
@@ -28,7 +28,7 @@ class Format(StrEnum):
 
 def transcribe(
     model: options.Model,
-    inputs: Annotated[list[str], Argument(help="Audio files, folders of them, manifests, or splits such as an4:test.")],
+    inputs: options.Inputs,
     search: options.Search = None,
     lm: options.Lm = None,
     lexicon: options.Lexicon = None,
@@ -43,6 +43,7 @@ def transcribe(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write a new file for each input instead of printing.")
     ] = None,
+    vtln: options.Vtln = None,
     root: options.Root = None,
     device: options.Device = None,
     precision: options.Precision = None,
@@ -72,6 +73,7 @@ def transcribe(
         lm_weight=lm_weight,
         bonus=bonus,
         nbest=nbest,
+        vtln=vtln,
     )
     failures, results = 0, recognizer.transcribe_all(utterances, nbest, times=format != Format.text)
     for index, (utterance, result) in enumerate(zip(track(utterances, "Transcribing"), results)):

@@ -24,6 +24,7 @@ class Augmentation:
         freq_masks, freq_width: how many bands are hidden, and their greatest share of the features.
         time_masks, time_width: how many stretches are hidden in a second, and their greatest length in seconds.
         freq_warp: the greatest share of a spectrum's width by which each part of it slides up or down.
+        tract_warp: the greatest share by which the front end warps all frequencies, as for another vocal tract.
         colour: the deviation of a smooth curve that is added to every frame, as another microphone would.
         non_speech: how many clips of silence or noise are added with an empty transcript, as a share of the corpus.
     """
@@ -34,16 +35,21 @@ class Augmentation:
     time_masks: float = 0.0
     time_width: float = 0.1
     freq_warp: float = 0.0
+    tract_warp: float = 0.0
     colour: float = 0.0
     non_speech: float = 0.0
 
     def __post_init__(self) -> None:
         if not self.speeds or not all(0.5 <= speed <= 2 for speed in self.speeds):
             raise ValueError(f"augment.speeds must list factors from 0.5 to 2, not {self.speeds}.")
+        if not 0 <= self.tract_warp <= 0.6:
+            raise ValueError(f"augment.tract_warp must be from 0 to 0.6, not {self.tract_warp}.")
 
     @property
     def changes_speech(self) -> bool:
-        return set(self.speeds) != {1} or any((self.freq_masks, self.time_masks, self.freq_warp, self.colour))
+        return set(self.speeds) != {1} or any(
+            (self.freq_masks, self.time_masks, self.freq_warp, self.tract_warp, self.colour)
+        )
 
     def apply(self, x: Tensor, lengths: Tensor, draws: Tensor, step: float, is_spectrum: bool) -> Tensor:
         """Disturb normalised (B, T, D) features, `step` seconds apart, as (B, *DRAWS) uniform numbers say."""

@@ -8,24 +8,28 @@ from torch import Tensor
 
 from asrkit.frontends.base import FULL_SCALE, Frontend
 
+KNEE = 0.85  # Of the Nyquist frequency.
+
 
 def mel(hertz: Tensor) -> Tensor:
     return 1127 * torch.log1p(hertz / 700)
 
 
-def mel_filters(num_mels: int, fft_size: int, sample_rate: int, low_hz: float, high_hz: float) -> Tensor:
-    """(bins, num_mels) triangles. They are straight on the mel scale; torchaudio's are straight in hertz."""
-    if not 0 <= low_hz < high_hz <= sample_rate / 2:
-        raise ValueError(f"low_hz={low_hz} and high_hz={high_hz} must rise within 0 to {sample_rate / 2:g} Hz.")
-    low, high = mel(torch.tensor([low_hz, high_hz], dtype=torch.float64))
-    places = (mel(torch.fft.rfftfreq(fft_size, 1 / sample_rate, dtype=torch.float64)) - low) / (high - low)
-    filters = (1 - (places[:, None] * (num_mels + 1) - torch.arange(1, num_mels + 1)).abs()).clamp(min=0)
-    if num_mels < 1 or (filters.sum(0) == 0).any():
-        raise ValueError(f"num_mels={num_mels} leaves a filter empty. Use fewer filters or a longer window_ms.")
-    return filters.float()
+def unwarped(hertz: Tensor, warps: Tensor, nyquist: float) -> Tensor:
+    """Where a speaker's frequencies would lie for a vocal tract `warps` times as long. The two broadcast.
+
+    Up to a knee they are divided by the warp. From there a second line leads to the Nyquist frequency, which stays.
+    """
+    knee = KNEE * nyquist * warps.clamp(max=1)
+    above = nyquist - (nyquist - hertz) * (nyquist - knee / warps) / (nyquist - knee)
+    return torch.where(hertz <= knee, hertz / warps, above)
 
 
-class _MelFrontend(Frontend):
+class MelFrontend(Frontend):
+    """A front end over a bank of filters on the spectrum, which can be warped for each utterance."""
+
+    can_warp = True
+    hertz: Tensor
     filters: Tensor
 
     def __init__(
@@ -38,15 +42,40 @@ class _MelFrontend(Frontend):
         **framing: Any,
     ) -> None:
         super().__init__(static_dim, **framing)
-        self.floor, self.fft_size = floor, 1 << (self.size - 1).bit_length()
-        filters = mel_filters(num_mels, self.fft_size, self.sample_rate, low_hz, high_hz or self.sample_rate / 2)
-        # A row for each real and imaginary part, so that the product with the filters adds their squares.
-        self.register_buffer("filters", filters.repeat_interleave(2, 0), persistent=False)
+        self.floor, self.fft_size, nyquist = floor, 1 << (self.size - 1).bit_length(), self.sample_rate / 2
+        self.num_mels, self.low_hz, self.high_hz = num_mels, float(low_hz), float(high_hz or nyquist)
+        if not 0 <= low_hz < self.high_hz <= nyquist:
+            raise ValueError(f"low_hz={low_hz} and high_hz={self.high_hz:g} must rise within 0 to {nyquist:g} Hz.")
+        hertz = torch.fft.rfftfreq(self.fft_size, 1 / self.sample_rate, dtype=torch.float64)
+        if not 1 <= num_mels <= self.fft_size or ((filters := MelFrontend.responses(self, hertz)).sum(0) == 0).any():
+            raise ValueError(f"num_mels={num_mels} leaves a filter empty. Use fewer filters or a longer window_ms.")
+        self.register_buffer("hertz", hertz.float(), persistent=False)
+        self.register_buffer("filters", filters.float(), persistent=False)
 
-    def log_mel(self, frames: Tensor) -> Tensor:
+    def responses(self, hertz: Tensor) -> Tensor:
+        """(..., num_mels) triangles. They are straight on the mel scale; torchaudio's are straight in hertz."""
+        low, high = mel(hertz.new_tensor([self.low_hz, self.high_hz]))
+        places = (mel(hertz) - low) / (high - low) * (self.num_mels + 1)
+        return (1 - (places[..., None] - torch.arange(1, self.num_mels + 1, device=hertz.device)).abs()).clamp(min=0)
+
+    def filterbank(self) -> Tensor:
+        """(bins, filters) without a warp."""
+        return self.filters
+
+    def warped_filters(self, warps: Tensor) -> Tensor:
+        """(B, bins, filters). Each keeps its area, so that a flat spectrum looks the same under any warp."""
+        filters = self.responses(unwarped(self.hertz, warps[:, None], self.sample_rate / 2))
+        return filters * self.filterbank().sum(0) / filters.sum(1, keepdim=True).clamp(min=1e-6)
+
+    def filtered(self, spectra: Tensor, warps: Tensor | None, repeats: int = 1) -> Tensor:
+        """(N, bins * repeats) to (N, filters). With (B,) `warps`, the rows are B utterances of equal length."""
+        filters = (self.filterbank()[None] if warps is None else self.warped_filters(warps)).to(spectra.dtype)
+        return (spectra.unflatten(0, (len(filters), -1)) @ filters.repeat_interleave(repeats, 1)).flatten(0, 1)
+
+    def log_mel(self, frames: Tensor, warps: Tensor | None) -> Tensor:
         spectrum = torch.view_as_real(torch.fft.rfft(self.windowed(frames, self.fft_size)))
         squares = spectrum.flatten(1).square_()  # This has a gradient at zero, unlike `abs`.
-        return (squares @ self.filters.to(frames.dtype)).clamp(min=self.floor).log()
+        return self.filtered(squares, warps, 2).clamp(min=self.floor).log()  # It adds each bin's two squares.
 
     def log_energy(self, frames: Tensor) -> Tensor:
         """(N, 1), taken before pre-emphasis and the window."""
@@ -54,7 +83,7 @@ class _MelFrontend(Frontend):
         return (frames.norm(dim=1, keepdim=True) * FULL_SCALE).square().clamp(min=self.floor).log()
 
 
-class LogMel(_MelFrontend):
+class LogMel(MelFrontend):
     """The log energy in each of `num_mels` filters, after the frame's own log energy if `energy` is set.
 
     Args:
@@ -66,13 +95,14 @@ class LogMel(_MelFrontend):
 
     def __init__(self, num_mels: int = 40, energy: bool = False, **options: Any) -> None:
         super().__init__(num_mels + energy, num_mels, **options)
-        self.energy, self.is_spectrum = energy, not (energy or self.deltas)
+        self.energy, self.is_spectrum = energy, self.output_dim == num_mels
 
-    def describe(self, frames: Tensor) -> Tensor:
-        return torch.cat([self.log_energy(frames), self.log_mel(frames)], -1) if self.energy else self.log_mel(frames)
+    def describe(self, frames: Tensor, warps: Tensor | None = None) -> Tensor:
+        energies = self.log_mel(frames, warps)
+        return torch.cat([self.log_energy(frames), energies], -1) if self.energy else energies
 
 
-class MFCC(_MelFrontend):
+class MFCC(MelFrontend):
     """The first `num_ceps` cosine coefficients of the log-mel energies. The other options are those of `LogMel`.
 
     Args:
@@ -88,12 +118,11 @@ class MFCC(_MelFrontend):
         super().__init__(num_ceps, num_mels, **options)
         if not 0 < num_ceps <= num_mels:
             raise ValueError(f"num_ceps={num_ceps} must lie between 1 and num_mels={num_mels}.")
-        from torchaudio.functional import create_dct
-
         self.energy = energy
         lift = 1 + lifter / 2 * torch.sin(math.pi * torch.arange(num_ceps) / lifter) if lifter else 1
-        self.register_buffer("cosines", create_dct(num_ceps, num_mels, "ortho") * lift, persistent=False)
+        cosines = (math.pi / num_mels * (torch.arange(num_mels)[:, None] + 0.5).double() * torch.arange(num_ceps)).cos()
+        self.register_buffer("cosines", (cosines / cosines.norm(dim=0)).float() * lift, persistent=False)
 
-    def describe(self, frames: Tensor) -> Tensor:
-        cepstra = self.log_mel(frames) @ self.cosines.to(frames.dtype)
+    def describe(self, frames: Tensor, warps: Tensor | None = None) -> Tensor:
+        cepstra = self.log_mel(frames, warps) @ self.cosines.to(frames.dtype)
         return torch.cat([self.log_energy(frames), cepstra[:, 1:]], -1) if self.energy else cepstra

@@ -49,6 +49,13 @@ class HMM(nn.Module):
     def table(self) -> np.ndarray:
         return self.tying.cpu().numpy()
 
+    @property
+    def owners(self) -> np.ndarray:
+        """The phone of each output."""
+        from asrkit.graphs.hmm import state_phones
+
+        return state_phones(self.table)
+
     def graphs(self, networks: Sequence["Network"]) -> "Graph":
         """A batch of graphs with this head's states and transitions."""
         from asrkit.graphs import graph, hmm  # They import Numba, which a CTC model may never need.

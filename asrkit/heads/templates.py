@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,6 +23,11 @@ class Templates(nn.Module):
         self.tokens, self.edges = list(tokens), [0, *accumulate(lengths)]
         self.output_dim = self.edges[-1]
         self.register_buffer("frames", torch.zeros(self.output_dim, input_dim))
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The token of each output."""
+        return np.repeat(self.tokens, np.diff(self.edges))
 
     def columns(self, token: int) -> list[range]:
         """The outputs of each of a word's templates."""

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asrkit.adaptation.speakers import warps_of
 from asrkit.aligning import Writer, align_all
 from asrkit.alignment import features, svm
 from asrkit.alignment.refine import Evidence, Refiner
@@ -83,8 +84,8 @@ def _discriminative(run: Run, recognizer: Recognizer, train: Sequence[Utterance]
     model = copy.deepcopy(recognizer.model).cpu()
 
     def examples() -> Iterator[tuple[Tensor, Tensor, np.ndarray]]:
-        for wave, spans in _waves(recognizer, train):
-            x = model.frontend(wave[None], wave.new_tensor([len(wave)]).long())[0][0]
+        for u, (wave, spans) in zip(train, _waves(recognizer, train)):
+            x = model.features(wave[None], torch.tensor([len(wave)]), warps_of([u.warp]))[0][0]
             times = model.clock.middles(len(x))
             truth = np.searchsorted([span.start for span in spans[1:]], times)
             yield x, wave.new_tensor(_tokens(recognizer, spans)).long(), truth

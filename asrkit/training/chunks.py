@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from asrkit.adaptation.speakers import warps_of
 from asrkit.data.batching import pad, read_batches
 from asrkit.graphs import hmm
 from asrkit.recognizer import Recognizer
@@ -73,9 +74,8 @@ class Chunks:
         for rows, waves in read_batches(
             [self.utterances[i] for i, _ in members], frontend.sample_rate, BATCH_SECONDS, errors
         ):
-            x, lengths = (
-                part.cpu() for part in frontend.unnormalized(*(part.to(self.model.device) for part in pad(waves)))
-            )
+            (x, lengths), warps = pad(waves), warps_of([self.utterances[members[row][0]].warp for row in rows])
+            x, lengths = (part.cpu() for part in frontend.unnormalized(x.to(self.model.device), lengths, warps))
             batches.append(Features(x, lengths, [members[row][0] for row in rows], [members[row][1] for row in rows]))
             sums.index_add_(0, torch.tensor(batches[-1].speakers), torch.cat([x.sum(1), lengths[:, None]], 1))
         for batch in batches:

@@ -48,7 +48,7 @@ def claim(config: dict[str, Any]) -> Path:
 def release(folder: Path) -> None:
     """After a failure that left nothing worth keeping, let the corrected command use the folder."""
     if not any(folder.rglob("*.ckpt")) and not any(path.is_dir() for path in folder.iterdir()):
-        for name in ("config.yaml", "corpus.json"):
+        for name in ("config.yaml", "corpus.json", "warps.json"):
             (folder / name).unlink(missing_ok=True)
 
 

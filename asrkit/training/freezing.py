@@ -52,13 +52,15 @@ class KeptEncoder:
         self.model, self._kept = model, Spill(folder)
 
     def __call__(self, split: str, batch: Batch) -> tuple[Tensor, Tensor]:
-        rows = zip(batch.indices.tolist(), batch.waves, batch.lengths.tolist())
-        states = [self._kept((split, index), partial(self._states, wave[:size])) for index, wave, size in rows]
+        states = [self._kept((split, i), partial(self._states, batch, b)) for b, i in enumerate(batch.indices.tolist())]
         x, lengths = (part.to(batch.waves.device) for part in pad(states))
         return getattr(self.model.encoder, "combine", nn.Identity())(x), lengths
 
     @torch.no_grad()
-    def _states(self, wave: Tensor) -> Tensor:
-        encoder, features = self.model.encoder.eval(), self.model.frontend(wave[None], torch.tensor([len(wave)]))
+    def _states(self, batch: Batch, row: int) -> Tensor:
+        encoder, lengths, warps = self.model.encoder.eval(), batch.lengths[[row]], batch.warps
+        features = self.model.features(
+            batch.waves[[row], : int(lengths)], lengths, None if warps is None else warps[[row]]
+        )
         x, lengths = getattr(encoder, "states", encoder)(*features)
         return x[0, : lengths[0]].cpu().clone()

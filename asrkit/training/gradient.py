@@ -70,7 +70,7 @@ class GradientTraining(Stage):
         if self.kept:
             return self.kept(split, batch)
         frontend = self.model.frontend
-        features, lengths = frontend(batch.waves, batch.lengths)
+        features, lengths = self.model.features(batch.waves, batch.lengths, batch.warps)
         if split == "train":
             is_spectrum = getattr(frontend, "is_spectrum", False)
             features = self.augmentation.apply(features, lengths, batch.draws, frontend.clock.step, is_spectrum)

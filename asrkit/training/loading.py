@@ -11,6 +11,7 @@ from lightning import Trainer
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from asrkit.adaptation.speakers import warps_of
 from asrkit.data.audio import read_audio
 from asrkit.data.augment import DRAWS, Augmentation, change_speed, non_speech
 from asrkit.data.batching import Buckets, by_length, pad
@@ -30,6 +31,7 @@ class Batch(NamedTuple):
     draws: Tensor
     targets: Any
     indices: Tensor
+    warps: Tensor | None
 
 
 def _outlast_signals(worker: int) -> None:
@@ -72,7 +74,10 @@ class Examples(Dataset):
         draws = np.stack([rng.random(DRAWS, np.float32) for rng in generators])
         batch, lengths = pad(waves, round(PAD_SECONDS * self.sample_rate))
         targets = self.targets(list(sources), list(speeds), lengths)
-        return Batch(batch, lengths, torch.from_numpy(draws), targets, torch.tensor(indices))
+        warps = [None if index is None else self.utterances[index].warp for index in sources]
+        if spread := self.augmentation.tract_warp:
+            warps = [(warp or 1) * (1 + spread) ** rng.uniform(-1, 1) for warp, rng in zip(warps, generators)]
+        return Batch(batch, lengths, torch.from_numpy(draws), targets, torch.tensor(indices), warps_of(warps))
 
     def _example(self, index: int, rng: np.random.Generator) -> tuple[Tensor, int | None, float]:
         size = max(2, round(self.seconds[index] * self.sample_rate))

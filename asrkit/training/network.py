@@ -27,7 +27,7 @@ def fit_statistics(model: Model, utterances: Sequence[Utterance]) -> None:
     if hasattr(frontend, "normalizer"):
         examples = Examples(utterances[:: 1 + len(utterances) // STATISTICS_FROM], frontend.sample_rate)
         batches = examples.load(examples.in_order(BATCH_SECONDS))
-        frontend.normalizer.fit(frontend.unnormalized(batch.waves, batch.lengths) for batch in batches)
+        frontend.normalizer.fit(frontend.unnormalized(batch.waves, batch.lengths, batch.warps) for batch in batches)
 
 
 def initialise(run: Run, recognizer: Recognizer, utterances: Sequence[Utterance]) -> None:

@@ -9,8 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
+from asrkit.adaptation.vtln import Tracts
 from asrkit.console import track
 from asrkit.data.audio import audio_seconds
 from asrkit.data.corpora import SPLITS, Corpus, load_corpus
@@ -39,6 +41,8 @@ class Run:
     corpus: Corpus
     is_main: bool = True
     problems: list[str] = field(default_factory=list)
+    tracts: Tracts | None = None
+    vtln: bool = False
 
     @classmethod
     def prepare(cls, config: dict[str, Any], folder: Path, is_main: bool) -> "Run":
@@ -93,6 +97,12 @@ class Run:
     def given_lm(self) -> NgramLM | None:
         return NgramLM.from_arpa(self.config["lm"]) if self.config["lm"] else None
 
+    def completed(self, recognizer: Recognizer) -> Recognizer:
+        """With what every model learns from its corpus, whichever stage made it."""
+        recognizer.model.config["segment_seconds"] = float(np.percentile([u.seconds for u in self.corpus.train], 98))
+        recognizer.tracts, recognizer.vtln = self.tracts, self.vtln
+        return recognizer
+
     def strings(self, split: str) -> list[Utterance]:
         """With `join_words`, a split's single words joined into strings, which teach pauses and the bonus."""
         single = [u for u in getattr(self.corpus, split) if u.duration and len(u.text.split()) == 1]
@@ -100,7 +110,8 @@ class Run:
             return []
         options = self.config["frontend"].get("sample_rate", 16000), (2, 6), self.config["seed"]
         path = self.once(self.folder / "strings" / f"{split}.jsonl", lambda path: write_strings(path, single, *options))
-        return read_manifest(path) if path.stat().st_size else []
+        warps = {u.speaker: u.warp for u in single}
+        return [replace(u, warp=warps[u.speaker]) for u in read_manifest(path)] if path.stat().st_size else []
 
     def _measured(self, split: str, durations: list[float | str]) -> list[Utterance]:
         utterances, limit = getattr(self.corpus, split), self.config["data"]["max_seconds"]

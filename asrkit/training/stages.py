@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from asrkit.console import track
@@ -29,6 +28,7 @@ from asrkit.training.run import Run
 from asrkit.training.templates import train_templates
 from asrkit.training.trainer import AFTER_TRAINING, check_options
 from asrkit.training.tuning import tune_search
+from asrkit.training.warps import prepare_warps
 
 log = logging.getLogger(__name__)
 
@@ -102,15 +102,14 @@ def _plan_aligner(run: Run) -> None:
 def _run_stages(run: Run) -> Any:
     if "aligner" in run.config["stages"]:
         _plan_aligner(run)
-    recognizer, typical = None, float(np.percentile([u.seconds for u in run.corpus.train], 98))
+    prepare_warps(run)
+    recognizer = None
     for name in run.config["stages"]:
         if name in AFTER_TRAINING and not run.is_main:
             break
         if not (result := run.folder / name / "model.ckpt").exists():
             torch.manual_seed(run.config["seed"])
-            made = STAGES[name](run, recognizer)
-            made.model.config["segment_seconds"] = typical
-            run.once(result, made.save)
+            run.once(result, run.completed(STAGES[name](run, recognizer)).save)
         recognizer = load(result, run.device)
     return recognizer
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from asrkit.adaptation.speakers import warps_of
 from asrkit.data.audio import read_audio
 from asrkit.data.batching import pad
 from asrkit.decoding.search import Settings
@@ -40,7 +41,7 @@ def _examples(run: Run, model: Model, normalize: TextNormalizer) -> tuple[dict[s
     turns, words, quiet = defaultdict[tuple, int](int), defaultdict(list), []
     for u in [*run.strings("train"), *usable]:
         wave = read_audio(u.audio, model.sample_rate, u.start, u.end)
-        x = model.frontend(wave[None], torch.tensor([len(wave)]))[0][0]
+        x = model.features(wave[None], torch.tensor([len(wave)]), warps_of([u.warp]))[0][0]
         times, outside = model.clock.middles(len(x)), np.ones(len(x), bool)
         for span in u.word_spans or [Span(u.text, 0, np.inf)]:
             inside, word = (span.start <= times) & (times < span.end), normalize(span.label)

@@ -212,6 +212,7 @@ def worker_count(run: Run, trainer: Trainer) -> int:
 
 def fit(run: Run, trainer: Trainer, module: Stage, train: Any, dev: Any = None) -> None:
     """Train, from last.ckpt if this stage wrote it."""
+    run.completed(module.recognizer)
     last = run.folder / "last.ckpt"
     resumed = last.exists() and checkpoint.read(last)["stage"] == module.name
     trainer.fit(module, train, dev, ckpt_path=last if resumed else None, weights_only=True)

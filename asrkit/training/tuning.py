@@ -73,7 +73,7 @@ def _candidates(run: Run, recognizer: Recognizer) -> Iterator[tuple[str, Recogni
     for lm, is_closed in choices:
         unit = "token" if not is_closed and is_over_tokens(lm, tokenizer.tokens) else "word"
         name = f"beam with a {unit} {lm.order}-gram{', closed vocabulary' * is_closed}"
-        yield name, Recognizer(base.model, replace(language, lm=lm), replace(base.settings, closed=is_closed))
+        yield name, replace(base, language=replace(language, lm=lm), settings=replace(base.settings, closed=is_closed))
 
 
 def _grid(run: Run, weights: Sequence[float], bonuses: Sequence[float]) -> tuple[Sequence[float], Sequence[float]]:

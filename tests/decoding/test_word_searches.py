@@ -1,5 +1,5 @@
 import math
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
@@ -91,7 +91,7 @@ def test_connected_searches_on_hmms_equal_enumeration(seed):
 
 def warps(size, frames):
     """Every path through a template that advances by 0, 1 or 2, and never by 0 twice running."""
-    steps = (s for s in product(range(3), repeat=frames - 1) if sum(s) == size - 1 and (0, 0) not in zip(s, s[1:]))
+    steps = (s for s in product(range(3), repeat=frames - 1) if sum(s) == size - 1 and (0, 0) not in pairwise(s))
     return [np.cumsum([0, *s]) for s in steps]
 
 

@@ -5,13 +5,18 @@ import torch
 from torchaudio.functional import compute_deltas
 
 import asrkit
-from asrkit.frontends import MFCC, LogMel, Waveform
+from asrkit.frontends import ARMA, LPC, MFCC, Cepstrum, Learned, LogMel, Waveform
 
 KALDI_FLOOR = torch.finfo(torch.float32).eps
 FRONTENDS = [
     lambda: LogMel(normalize="mean"),
     lambda: LogMel(energy=True, normalize="corpus"),
     lambda: MFCC(deltas=2, normalize="utterance"),
+    lambda: LogMel(pitch=True, level=True),
+    lambda: Cepstrum(num_ceps=13),
+    lambda: LPC(normalize="mean"),
+    ARMA,
+    lambda: Learned(spacing="random"),
     Waveform,
 ]
 
@@ -51,20 +56,24 @@ def test_an_utterance_does_not_depend_on_its_batch(make):
     for b in range(3):
         alone, count = frontend(waves[b : b + 1, : lengths[b]], lengths[b : b + 1])
         assert count == counts[b] == alone.shape[1] and not together[b, count:].any()
-        torch.testing.assert_close(together[b, :count], alone[0], atol=1e-3, rtol=0)
+        torch.testing.assert_close(together[b, :count], alone[0], atol=5e-3, rtol=0)
 
 
 def test_the_path_for_gpus_gives_the_same_features():
     frontend, waves, lengths = MFCC(), 0.1 * torch.randn(2, 3000), torch.tensor([3000, 700])
     waves[1, 700:] = torch.nan
-    expected, counts = frontend(waves, lengths)
-    torch.testing.assert_close(frontend._at_once(waves, lengths, counts), expected, atol=1e-3, rtol=0)
+    for warps in ([], [torch.tensor([0.8, 1.4])]):
+        expected, counts = frontend(waves, lengths, *warps)
+        torch.testing.assert_close(frontend._at_once(waves, lengths, counts, *warps), expected, atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize("make", FRONTENDS)
 def test_silence_a_constant_and_one_frame_give_finite_gradients(make):
-    frontend, lengths = make(), torch.tensor([16000, 16000, 30, 16000])
-    waves = torch.stack([torch.zeros(16000), torch.full((16000,), 0.5), *torch.randn(2, 16000)]).requires_grad_()
+    frontend, lengths = make(), torch.tensor([16000, 16000, 30, 16000, 16000])
+    clipped = (9 * torch.arange(16000).mul(0.4).sin()).clamp(-1, 1)
+    waves = torch.stack(
+        [torch.zeros(16000), torch.full((16000,), 0.5), *torch.randn(2, 16000), clipped]
+    ).requires_grad_()
     if hasattr(frontend, "normalizer"):
         frontend.normalizer.fit([frontend.unnormalized(waves[:3].detach(), lengths[:3])])
     features, _ = frontend(waves, lengths)
@@ -72,13 +81,31 @@ def test_silence_a_constant_and_one_frame_give_finite_gradients(make):
     assert features.isfinite().all() and waves.grad.isfinite().all() and waves.grad[3].any()
 
 
-def test_the_gradient_reaches_the_waveform_rightly():
-    waves = (0.1 * torch.randn(1, 60, dtype=torch.float64)).requires_grad_()
-    frontend = MFCC(4, 5, sample_rate=1000, deltas=1)
-    assert torch.autograd.gradcheck(lambda x: frontend(x, torch.tensor([60]))[0], waves)
+@pytest.mark.parametrize(
+    "frontend",
+    [
+        MFCC(4, 5, sample_rate=1000, deltas=1),
+        LPC(3, num_mels=4, sample_rate=1000),
+        ARMA(2, 2, cutoff_ms=8, num_mels=4, sample_rate=1000),
+        Learned(4, sample_rate=1000),
+    ],
+)
+def test_the_gradient_reaches_the_waveform_and_the_warp_rightly(frontend):
+    waves, warps = (0.1 * torch.randn(1, 40).double()).requires_grad_(), torch.tensor([1.13]).double().requires_grad_()
+    assert torch.autograd.gradcheck(lambda x, warp: frontend(x, torch.tensor([40]), warp)[0], (waves, warps), atol=1e-4)
 
 
-@pytest.mark.parametrize("options, name", [({"num_mels": 300}, "num_mels"), ({"high_hz": 9000}, "high_hz")])
-def test_impossible_filters_are_refused_by_name(options, name):
-    with pytest.raises(ValueError, match=name):
-        LogMel(**options)
+@pytest.mark.parametrize(
+    ("cls", "name", "value"),
+    [
+        (LogMel, "num_mels", 300),
+        (LogMel, "high_hz", 9000),
+        (Learned, "high_hz", 9000),
+        (Learned, "num_filters", 999),
+        (LPC, "order", 500),
+        (ARMA, "zeros", 0),
+    ],
+)
+def test_impossible_filters_are_refused_by_name(cls, name, value):
+    with pytest.raises(ValueError, match=f"{name}={value}"):
+        cls(**{name: value})

@@ -76,7 +76,9 @@ def test_a_bad_grammar_is_refused_with_its_line_and_name(text, message, tmp_path
 
 
 def test_other_toolkits_grammars(samples):
-    moves, cards, polite = (read_grammar(samples / "formats/grammar" / f"{n}.gram") for n in ("goforward", "cards", "polite"))
+    moves, cards, polite = (
+        read_grammar(samples / "formats/grammar" / f"{n}.gram") for n in ("goforward", "cards", "polite")
+    )
     assert sum(chance(moves, s) > 0 for n in (2, 3) for s in product(["go"], *[moves.words] * n)) == 60
     assert sum(chance(cards, s) > 0 for s in product(cards.words, ["of"], cards.words)) == 56
     assert chance(polite, []) > 0 and chance(polite, "oh mighty computer thank you please".split()) > 0
