@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from asrkit.data.corpora.timit import protocol_name
 from asrkit.files import some, suggest
 from asrkit.recognizer import Recognizer
 from asrkit.records import Hypothesis, Utterance
@@ -73,6 +74,8 @@ def evaluate(
     if notes:
         log.warning(f"{len(notes)} readings are empty or inexact. {some(notes, 2)}")
     record = scorer.record(pairs) | ({"unreadable": len(unreadable)} if unreadable else {})
+    if name := protocol_name(utterances):
+        record["protocol"] = f"{name}; {record['protocol']}"
     if nbest > 1:
         record["oracle"] = scorer.record(oracle)
     if groups:

@@ -68,7 +68,7 @@ class Recognizer:
     @property
     def scorer(self) -> Scorer:
         if gives_phones(self.settings, self.language):
-            return Scorer("per", "timit39" if self.language.timit_set else None)
+            return Scorer("per", "timit39" if self.language.timit_set and self.language.folded else None)
         return Scorer(self.language.metric, normalizer=self.language.normalizer)
 
     @property

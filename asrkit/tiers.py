@@ -7,8 +7,6 @@ from pathlib import Path
 from asrkit.files import StrPath, read_lines, replacing
 from asrkit.records import Span
 
-PAUSE_LABELS = ("h#", "sil", "SIL", "<sil>", "<SIL>", "pau", "sp")
-
 
 def read_segments(path: StrPath, rate: float) -> tuple[Span, ...]:
     """Lines of `start end label`, with `rate` of the times' units in a second."""

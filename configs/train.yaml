@@ -1,5 +1,6 @@
 defaults:
   - _self_
+  - size: small
   - data: synthetic
   - tokenizer: auto
   - frontend: logmel
@@ -24,7 +25,7 @@ save_seconds: 300  # between saves of last.ckpt within an epoch
 init_from: null  # a checkpoint, a run directory or a Hugging Face id
 lm: null  # an ARPA file; by default one is estimated from the training text
 lexicon: null  # a file, cmudict, letters, or words for a model of each whole word
-join_words: false  # also learn and tune on strings that are joined from the recordings of single words
+join_words: 0  # how often each recording of a single word is also joined into varied strings, to learn and tune on
 vtln: false  # train and recognise with each speaker warped to the same vocal tract
 metric: null  # wer or cer; by default cer only for scripts without spaces
 epoch_scale: 1.0  # multiplies the number of epochs
@@ -38,6 +39,8 @@ text:
 data:
   root: null  # $ASRKIT_DATA/<name>
   epochs: null  # by the corpus's size and epochs_for_an_hour
+  hours: null  # train on a fixed sample of this length
+  timit_folded: true  # score TIMIT's labels as 39
   batch_seconds: 30  # of padded audio, on each device
   max_seconds: 60  # longer training utterances are left out
   workers: null  # none on a CPU, up to 8 for each GPU
@@ -61,12 +64,14 @@ gmm:
     iterations: 14
     mixtures: 24
     variance_floor: 0.005  # as a share of the mean variance that the stage starts with
+    adapt: false
   tri:
     iterations: 20
     mixtures: 8
     variance_floor: 0.1
     tied_states: 2500  # at most
-    frames_per_state: 250  # at least
+    frames_per_state: ${size.frames_per_state}  # at least
+    spliced: true  # under LDA; false keeps the features as they are
     context: 4  # frames spliced on each side
     dim: 40
     adapt: true  # speaker-adaptive training with fMLLR
@@ -99,6 +104,9 @@ align:
   labels: true  # learn from the corpus's phone times if it has them
   error_iterations: 4  # of minimum boundary error training
   svm: true
+
+report:
+  audio: auto  # embed, or link; by default only the audio of the open corpora is embedded
 
 hydra:
   output_subdir: null

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from asrkit.graphs.hmm import GARBAGE, SILENCE, SILENCE_NAME, Network
 from asrkit.text.language import Language
 from asrkit.text.lexicon import Lexicon
-from asrkit.text.phones import CLOSURES, fold_timit
+from asrkit.text.phones import CLOSURES, PAUSE_LABELS, fold_timit
 from asrkit.text.tokenizers import WORD_START
-from asrkit.tiers import PAUSE_LABELS
 
 BETWEEN = -1  # The owner of a pause, or of a separator between words.
 PAUSE = 0.2  # The probability of one between two words.

@@ -3,6 +3,7 @@
 import typer
 
 from asrkit.cli.align import align
+from asrkit.cli.compare import compare
 from asrkit.cli.evaluate import evaluate
 from asrkit.cli.features import features
 from asrkit.cli.lm import lm
@@ -27,5 +28,5 @@ def train(overrides: list[str]) -> None:
     train_main(overrides)
 
 
-for function in (transcribe, evaluate, align, score, lm, features, plot):
+for function in (transcribe, evaluate, align, score, compare, lm, features, plot):
     app.command()(function)

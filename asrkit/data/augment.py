@@ -26,6 +26,7 @@ class Augmentation:
         freq_warp: the greatest share of a spectrum's width by which each part of it slides up or down.
         tract_warp: the greatest share by which the front end warps all frequencies, as for another vocal tract.
         colour: the deviation of a smooth curve that is added to every frame, as another microphone would.
+        noise: the deviation of Gaussian noise that is added to the features.
         non_speech: how many clips of silence or noise are added with an empty transcript, as a share of the corpus.
     """
 
@@ -37,6 +38,7 @@ class Augmentation:
     freq_warp: float = 0.0
     tract_warp: float = 0.0
     colour: float = 0.0
+    noise: float = 0.0
     non_speech: float = 0.0
 
     def __post_init__(self) -> None:
@@ -48,13 +50,15 @@ class Augmentation:
     @property
     def changes_speech(self) -> bool:
         return set(self.speeds) != {1} or any(
-            (self.freq_masks, self.time_masks, self.freq_warp, self.tract_warp, self.colour)
+            (self.freq_masks, self.time_masks, self.freq_warp, self.tract_warp, self.colour, self.noise)
         )
 
     def apply(self, x: Tensor, lengths: Tensor, draws: Tensor, step: float, is_spectrum: bool) -> Tensor:
         """Disturb normalised (B, T, D) features, `step` seconds apart, as (B, *DRAWS) uniform numbers say."""
         if is_spectrum and (self.freq_warp or self.colour):
             x = self._reshaped(x, draws[:, 2, :KNOTS].mT)
+        if self.noise:  # As dropout does, it draws from the generator that each step seeds.
+            x = x + self.noise * torch.randn_like(x)
         return self._masked(x, lengths, draws, step)
 
     def _reshaped(self, x: Tensor, draws: Tensor) -> Tensor:

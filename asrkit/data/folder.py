@@ -10,7 +10,8 @@ from asrkit.data.audio import SUFFIXES, native_rate
 from asrkit.data.manifest import file_ids
 from asrkit.files import StrPath, read_lines
 from asrkit.records import Span, Utterance
-from asrkit.tiers import PAUSE_LABELS, named_tier, read_segments, read_textgrid
+from asrkit.text.phones import PAUSE_LABELS
+from asrkit.tiers import named_tier, read_segments, read_textgrid
 
 TRANSCRIPTS = (".txt", ".lab", ".textgrid", ".phn", ".wrd")
 RECORDING = "recording"  # The field of an utterance that is one interval of a TextGrid, with the whole file's id.

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from asrkit.frames import valid_mask, zero_padding
 
-KINDS = ("none", "mean", "speaker", "utterance", "corpus")
+KINDS = ("none", "mean", "speaker", "blend", "utterance", "corpus")
+PRIOR_FRAMES = 60
 VARIANCE_FLOOR = 1e-4  # A constant feature stays near zero instead of having its rounding errors magnified.
 
 
@@ -17,7 +18,8 @@ class Normalizer(nn.Module):
     Args:
         kind: `utterance` uses each utterance's mean and variance, and `corpus` those of the training corpus.
             `mean` uses the utterance's mean and the corpus's variance. So does `speaker`, unless it is given the mean
-            of each utterance's speaker. Corpus statistics are 0 and 1 until `fit`.
+            of each utterance's speaker. `blend` is `corpus`, less the utterance's own mean as if 60 average frames
+            came with it, which suits both single words and sentences. Corpus statistics are 0 and 1 until `fit`.
     """
 
     mean: Tensor
@@ -37,12 +39,14 @@ class Normalizer(nn.Module):
         if self.kind == "speaker" and speaker_means is not None:
             return zero_padding(x - speaker_means, lengths) / self.deviation
         x = self._centred(x, lengths)
+        if self.kind == "blend":
+            x = zero_padding(x - _average(x, lengths + PRIOR_FRAMES), lengths)
         if self.kind == "utterance":
             return x * (_average(x.square(), lengths) + VARIANCE_FLOOR).rsqrt()
         return x / self.deviation
 
     def _centred(self, x: Tensor, lengths: Tensor) -> Tensor:
-        return zero_padding(x - (self.mean if self.kind == "corpus" else _average(x, lengths)), lengths)
+        return zero_padding(x - (self.mean if self.kind in ("corpus", "blend") else _average(x, lengths)), lengths)
 
     @torch.no_grad()
     def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:

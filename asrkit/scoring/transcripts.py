@@ -9,6 +9,11 @@ _TRN = re.compile(r"(.*?)\s*\(([^()\s]+)(?: -?\d+)?\)")  # Sphinx puts a score a
 _MARKERS = ("<s>", "</s>")
 
 
+def read_scored(path: StrPath) -> dict[str, str]:
+    """A run's own `id words...` lines, which need no guess at their form."""
+    return dict(line.partition(" ")[::2] for _, line in read_lines(path))
+
+
 def read_transcripts(path: StrPath) -> dict[str, tuple[str, str]]:
     """Map each id to its text and its place in the file. The file is trn if every line ends in `(id)`."""
     lines = [(place, line) for place, line in read_lines(path) if line.strip(",;\t ")]

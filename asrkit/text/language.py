@@ -23,6 +23,7 @@ class Language:
     Attributes:
         metric: what words are scored by, `wer` or `cer`.
         timit_set: 61, 48 or 39 if the phones are that set of TIMIT's labels.
+        folded: whether those are scored as 39.
         grammar: the only sentences allowed, in place of `lm`.
         rescoring: a second model, which ranks the best readings under the first.
     """
@@ -35,6 +36,7 @@ class Language:
     lm: "NgramLM | None" = None
     grammar: Automaton | None = None
     rescoring: "NgramLM | None" = None
+    folded: bool = True
 
     def phones(self, utterance: Utterance) -> list[str]:
         """The utterance's own phones, or else each word's likeliest. A word that the lexicon lacks stands as itself."""
@@ -60,6 +62,7 @@ class Language:
             "normalizer": asdict(self.normalizer),
             "metric": self.metric,
             "timit_set": self.timit_set,
+            "folded": self.folded,
             "lexicon": self.lexicon.state() if self.lexicon else None,
             "lm": self.lm.state() if self.lm else None,
             "grammar": vars(self.grammar) if self.grammar else None,
@@ -69,7 +72,11 @@ class Language:
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Language":
         language = cls(Tokenizer.from_state(state["tokenizer"]), TextNormalizer(**state["normalizer"]))
-        language.metric, language.timit_set = state["metric"], state["timit_set"]
+        language.metric, language.timit_set, language.folded = (
+            state["metric"],
+            state["timit_set"],
+            state.get("folded", True),
+        )
         language.lexicon = state["lexicon"] and Lexicon.from_state(state["lexicon"])
         language.grammar = Automaton(**state["grammar"]).checked() if state.get("grammar") else None
         for name in filter(state.get, ("lm", "rescoring")):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+PAUSE_LABELS = ("h#", "sil", "SIL", "<sil>", "<SIL>", "pau", "sp")
 TIMIT_61 = frozenset(
     "aa ae ah ao aw ax ax-h axr ay b bcl ch d dcl dh dx eh el em en eng epi er ey f g gcl h# hh hv ih ix iy jh k kcl "
     "l m n ng nx ow oy p pau pcl q r s sh t tcl th uh uw ux v w y z zh".split()

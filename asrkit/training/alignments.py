@@ -11,8 +11,7 @@ from asrkit.graphs.sweeps import best_path
 from asrkit.recognizer import Recognizer
 from asrkit.records import Utterance
 from asrkit.text.language import Language
-from asrkit.text.phones import fold_timit
-from asrkit.tiers import PAUSE_LABELS
+from asrkit.text.phones import PAUSE_LABELS, fold_timit
 from asrkit.training.run import Run
 
 NONE = np.zeros((0, 4), np.int16)

@@ -22,7 +22,8 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from asrkit.files import suggest
-from asrkit.training.folder import flattened, new_folder
+from asrkit.settings import flattened
+from asrkit.training.folder import new_folder
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 BUILT_IN = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"

@@ -1,20 +1,13 @@
 """The run directory: claiming one without harming an earlier run, and the config that it keeps."""
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from asrkit.files import some, write_text
-
-# A resumed run may differ in these.
-_FREE = (
-    *("run_dir", "resume", "name", "logger", "save_seconds", "data.root", "data.workers"),
-    *(f"trainer.{key}" for key in ("accelerator", "enable_progress_bar", "log_every_n_steps", "max_time", "profiler")),
-)
+from asrkit.files import some
+from asrkit.settings import flattened, read_config, steers_results
 
 
 def new_folder(label: str) -> Path:
@@ -52,34 +45,15 @@ def release(folder: Path) -> None:
             (folder / name).unlink(missing_ok=True)
 
 
-def flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in config.items():
-        yield from flattened(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
-
-
 def _check_same(stored: Mapping[str, Any], config: Mapping[str, Any], folder: Path) -> None:
     old, new = dict(flattened(stored)), dict(flattened(config))
     changes = [
         f"{key} ({old.get(key)} then, {new.get(key)} now)"
         for key in sorted(old.keys() | new.keys())
-        if old.get(key) != new.get(key) and key not in _FREE and key.partition(".")[0] not in _FREE
+        if old.get(key) != new.get(key) and steers_results(key)
     ]
     if changes:
         raise ValueError(
             f"{folder} cannot be resumed with another {some(changes, 8)}. "
             f"Repeat its command, or train on from its model with init_from={folder} and a new run_dir."
         )
-
-
-def read_config(folder: Path) -> dict[str, Any]:
-    try:
-        config = yaml.safe_load((folder / "config.yaml").read_bytes())
-    except yaml.YAMLError:
-        config = None
-    if not isinstance(config, dict) or "stages" not in config:
-        raise ValueError(f"{folder / 'config.yaml'}: not the config of an asrkit run.")
-    return config
-
-
-def save_config(config: dict[str, Any], folder: Path) -> None:
-    write_text(folder / "config.yaml", yaml.safe_dump(config, allow_unicode=True, sort_keys=False))

@@ -74,7 +74,7 @@ def train_monophones(run: Run, previous: Recognizer | None, name: str = "gmm_mon
         language, words = hmm_language(run)
         frontend = options["frontend"] if "hybrid" in run.config["stages"] else run.config["frontend"]
         tying = monophones(len(language.tokenizer.tokens), options["states"])
-        model = _model(frontend, None, tying, mixtures=sizes["mixtures"])
+        model = _model(frontend, None, tying, mixtures=sizes["mixtures"], adaptive=sizes.get("adapt", False))
         recognizer = hmm_recognizer(model, language, words)
         recognizer.using().search()  # A language model that does not fit should stop the run now.
         chunks = _chunks(run, name, recognizer)
@@ -118,7 +118,10 @@ def train_triphones(run: Run, previous: Recognizer) -> Recognizer:
         labels, table = alignments.align(previous, chunks.utterances), old.head.table
         sizes = {"output_dim": options["dim"], "context": options["context"]}
         sizes["used_dim"] = old.frontend.output_dim // (1 + old.frontend.deltas)
-        projection = _fit_projection(Projection(old.frontend.output_dim, **sizes), chunks, labels, table)
+        sizes = sizes if options["spliced"] else {"output_dim": old.frontend.output_dim, "context": 0}
+        projection = Projection(old.frontend.output_dim, **sizes)  # It starts as the identity.
+        if options["spliced"]:
+            _fit_projection(projection, chunks, labels, table)
 
         shape = (len(table),) * 3 + (table.shape[3],)
         keys = np.unique(np.concatenate([np.unique(np.ravel_multi_index(tuple(rows.T), shape)) for rows in labels]))
@@ -146,7 +149,7 @@ def train_triphones(run: Run, previous: Recognizer) -> Recognizer:
     return _run_em(run, "gmm_tri", options, from_alignments)
 
 
-def _fit_projection(projection: Projection, chunks: Chunks, labels: list[np.ndarray], tying: np.ndarray) -> Projection:
+def _fit_projection(projection: Projection, chunks: Chunks, labels: list[np.ndarray], tying: np.ndarray) -> None:
     """LDA, with the aligned states as classes."""
     width, classes = len(projection.matrix), int(tying.max()) + 1
     sums, counts, scatter = (
@@ -158,4 +161,3 @@ def _fit_projection(projection: Projection, chunks: Chunks, labels: list[np.ndar
         counts += states.bincount(minlength=classes)
         scatter += x.T @ x
     projection.fit(sums, counts, scatter)
-    return projection

@@ -14,8 +14,8 @@ from asrkit.text.language import Language
 from asrkit.text.lexicon import Lexicon
 from asrkit.text.ngram import NgramLM
 from asrkit.text.normalize import TextNormalizer, is_unspaced
+from asrkit.text.phones import PAUSE_LABELS
 from asrkit.text.tokenizers import Tokenizer
-from asrkit.tiers import PAUSE_LABELS
 from asrkit.training.run import Run
 
 MOST_PHONES = 400  # The table of tied states grows with the cube.
@@ -40,6 +40,7 @@ def _text_side(run: Run, kind: str, earlier: Recognizer | None) -> Language:
     language.metric = config["metric"] or ("cer" if is_unspaced(" ".join(u.text for u in train[:1000])) else "wer")
     if kind == "phone" and run.corpus.timit_labels:
         language.timit_set = 50 if "refine" in config["stages"] else config["data"]["timit_set"]
+        language.folded = config["data"]["timit_folded"]
         if earlier and "ctc" not in config["stages"]:
             language.timit_set = earlier.language.timit_set or language.timit_set
     source = config["lexicon"]

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,7 +32,7 @@ log = logging.getLogger(__name__)
 
 SHOWN = 10  # Problems named on the console; problems.txt has them all.
 SCANNED = 50_000  # In a larger split, the durations that a manifest gives are trusted.
-_NOT_FOR_READERS = ("epochs", "batch_seconds", "max_seconds", "workers", "timit_set")
+_NOT_FOR_READERS = ("epochs", "batch_seconds", "max_seconds", "workers", "hours", "timit_set", "timit_folded")
 
 
 @dataclass
@@ -61,6 +62,8 @@ class Run:
             raise ValueError(f"{folder} cannot be resumed: its corpus's utterances or transcripts have changed.")
         for split in SPLITS:
             setattr(corpus, split, run._measured(split, scanned[split]))
+        if hours := config["data"]["hours"]:
+            corpus.train = _sample(corpus.train, 3600 * hours)
         if not run.corpus.train:
             raise ValueError("No training utterance is usable.")
         heard = {(u.audio, u.start) for u in run.corpus.train}
@@ -109,7 +112,10 @@ class Run:
         if not (self.config["join_words"] and single):
             return []
         options = self.config["frontend"].get("sample_rate", 16000), (2, 6), self.config["seed"]
-        path = self.once(self.folder / "strings" / f"{split}.jsonl", lambda path: write_strings(path, single, *options))
+        path = self.once(
+            self.folder / "strings" / f"{split}.jsonl",
+            lambda path: write_strings(path, single * self.config["join_words"], *options, varied=True),
+        )
         warps = {u.speaker: u.warp for u in single}
         return [replace(u, warp=warps[u.speaker]) for u in read_manifest(path)] if path.stat().st_size else []
 
@@ -169,6 +175,12 @@ class Run:
             write_text(self.folder / "problems.txt", "\n".join(self.problems) + "\n")
             rest = [f"and {len(details) - SHOWN} more in {self.folder / 'problems.txt'}"] * (len(details) > SHOWN)
             log.warning("\n  ".join([f"{summary}:", *details[:SHOWN], *rest]))
+
+
+def _sample(utterances: Sequence[Utterance], seconds: float) -> list[Utterance]:
+    """As if at random, but the same whatever the seed, and a smaller sample is part of a larger one."""
+    order = np.argsort([zlib.crc32(u.id.encode()) for u in utterances], kind="stable")
+    return [utterances[i] for i in np.sort(order[np.cumsum([utterances[i].seconds for i in order]) <= seconds])]
 
 
 def _scanned(utterances: Sequence[Utterance], split: str) -> list[float | str]:

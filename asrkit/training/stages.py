@@ -1,6 +1,5 @@
 """A run is a list of stages, and then its scores. A stage takes the recogniser so far and returns a better one."""
 
-import json
 import logging
 import time
 from collections.abc import Callable
@@ -11,19 +10,18 @@ from typing import Any
 
 import torch
 
-from asrkit.console import track
-from asrkit.decoding.search import check_name, kind_of
-from asrkit.evaluation import evaluate
-from asrkit.files import suggest, write_text
+from asrkit.decoding.search import check_name
+from asrkit.files import suggest
 from asrkit.loader import load
 from asrkit.recognizer import Recognizer
-from asrkit.scoring.errors import describe
+from asrkit.settings import save_config
 from asrkit.training import folder, processes
-from asrkit.training.aligner import align_corpus, refine
+from asrkit.training.aligner import refine
 from asrkit.training.configs import import_components
 from asrkit.training.ctc import train_ctc
 from asrkit.training.gmm import refit, train_monophones, train_triphones
 from asrkit.training.hybrid import train_hybrid
+from asrkit.training.results import provenance, write_results
 from asrkit.training.run import Run
 from asrkit.training.templates import train_templates
 from asrkit.training.trainer import AFTER_TRAINING, check_options
@@ -32,7 +30,6 @@ from asrkit.training.warps import prepare_warps
 
 log = logging.getLogger(__name__)
 
-RUN_FORMAT = 1
 STAGES: dict[str, Callable[[Run, Any], Recognizer]] = {
     "ctc": train_ctc,
     "gmm_mono": train_monophones,
@@ -53,11 +50,12 @@ def train(config: dict[str, Any]) -> None:
     if config["run_dir"] is None and (not main or (config["trainer"]["devices"] != 1 and processes.started_together())):
         raise ValueError("Processes that a launcher starts find each other through the run's folder. Set run_dir=DIR.")
     home = folder.claim(config) if main else Path(str(config["run_dir"])).expanduser()
-    if main and (home / "results.json").exists():
+    finished, origin = (home / "results.json").exists(), provenance()
+    if main and finished and (home / "report.html").exists() and config["report"]["audio"] == "auto":
         return log.info(f"{home} is finished already; its scores are in {home / 'results.json'}.")
     with processes.taking_part(home, main):
         try:
-            processes.once(home / "config.yaml", lambda _: folder.save_config(config, home), main)
+            processes.once(home / "config.yaml", lambda _: save_config(config, home), main)
             if not main:
                 processes.wait_for(home / "corpus.json")
             run = Run.prepare(config, home, main)
@@ -67,9 +65,15 @@ def train(config: dict[str, Any]) -> None:
             if main:
                 folder.release(home)
             raise
-    if main:
+    if main and not finished:
         recognizer.save(home / "model.ckpt")
-        _score(run, recognizer, started)
+        write_results(run, recognizer, origin, started)
+    if main:
+        from asrkit.reports.page import write_report
+
+        write_report(home, config, run.corpus, recognizer)
+        log.info(f"Done in {time.monotonic() - started:.0f} s. See {home / 'report.html'}")
+        log.info(f"To use the model: asrkit transcribe {home} AUDIO")
 
 
 def _check(config: dict[str, Any]) -> None:
@@ -83,6 +87,8 @@ def _check(config: dict[str, Any]) -> None:
     if config["decoder"]["name"]:
         kinds = {"ctc": "a CTC", "templates": "a template"}
         check_name(config["decoder"]["name"], next((kinds[s] for s in config["stages"] if s in kinds), "an HMM"))
+    if config["report"]["audio"] not in ("auto", "embed", "link"):
+        raise ValueError(f"report.audio must be auto, embed or link, not {config['report']['audio']!r}.")
     check_options(config["trainer"])
 
 
@@ -112,25 +118,3 @@ def _run_stages(run: Run) -> Any:
             run.once(result, run.completed(STAGES[name](run, recognizer)).save)
         recognizer = load(result, run.device)
     return recognizer
-
-
-def _score(run: Run, recognizer: Recognizer, started: float) -> None:
-    results: dict[str, Any] = {"format": RUN_FORMAT}
-    searches = {"": recognizer}
-    if kind_of(recognizer.model.head) == "a CTC":
-        searches = {"_greedy": recognizer.using(search="greedy")} | searches
-    for split in ("dev", "test"):
-        if not (utterances := getattr(run.corpus, split)):
-            continue
-        for suffix, system in searches.items():
-            evaluation = evaluate(system, utterances, lambda items: track(items, "Scoring"))
-            results[split + suffix] = evaluation.record
-            for kind, texts in (("ref", evaluation.references), ("hyp", evaluation.hypotheses)):
-                lines = "".join(f"{key} {text}".rstrip() + "\n" for key, text in texts.items())
-                write_text(run.folder / f"{split}{suffix}.{kind}.txt", lines)
-            print(f"{split + suffix:<12}{describe(evaluation.record)}", flush=True)
-    if "refine" in run.config["stages"]:
-        results["boundaries"] = align_corpus(run, recognizer)
-    results["seconds"] = round(time.monotonic() - started, 1)
-    write_text(run.folder / "results.json", json.dumps(results, indent=2) + "\n")
-    log.info(f"Done in {results['seconds']:.0f} s. To use the model: asrkit transcribe {run.folder} AUDIO")

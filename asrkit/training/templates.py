@@ -76,9 +76,8 @@ def _typical(examples: Sequence[Tensor], count: int, iterations: int) -> list[Te
     for number, index in list(enumerate(chosen)) * iterations:
         members = [x for other, x in enumerate(examples) if owners[other] == number or other == index]
         places, x = _warped(templates[number], members)[1].flatten(), pad(members)[0].flatten(0, 1)
-        templates[number] = templates[number].index_reduce(
-            0, places[places >= 0], x[places >= 0], "mean", include_self=False
-        )
+        rows = places[places >= 0, None].expand(-1, x.shape[1])
+        templates[number] = templates[number].scatter_reduce(0, rows, x[places >= 0], "mean", include_self=False)
     return templates
 
 

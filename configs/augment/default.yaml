@@ -6,4 +6,5 @@ time_width: 0.15
 freq_warp: 0.04
 tract_warp: 0
 colour: 0.25
+noise: 0
 non_speech: 0.02

@@ -1,4 +1,7 @@
 # Each split is one folder of the corpus, or a list of them.
+defaults:
+  - override /size: full
+
 name: librispeech
 train: train-clean-100
 dev: dev-clean

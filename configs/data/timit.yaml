@@ -1,3 +1,6 @@
+defaults:
+  - override /size: full
+
 name: timit
 test_set: core  # or complete
 timit_set: 48  # the labels to train on: 61, 48 or 39

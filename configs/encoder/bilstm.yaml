@@ -1,6 +1,6 @@
 _target_: asrkit.encoders.BiLSTM
-hidden_dim: 128
-num_layers: 3
+hidden_dim: ${size.bilstm.hidden_dim}
+num_layers: ${size.bilstm.num_layers}
 dropout: 0.2
 subsampling: 3
 channels: 32

@@ -1,10 +1,10 @@
 _target_: asrkit.encoders.Conformer
-hidden_dim: 96
-num_layers: 4
+hidden_dim: ${size.conformer.hidden_dim}
+num_layers: ${size.conformer.num_layers}
 num_heads: 4
-ffn_dim: 192
-kernel_size: 21
+ffn_dim: ${size.conformer.ffn_dim}
+kernel_size: ${size.conformer.kernel_size}
 dropout: 0.15
 subsampling: 3
 channels: 32
-context: 16
+context: ${size.conformer.context}

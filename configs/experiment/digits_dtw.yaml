@@ -7,6 +7,6 @@ defaults:
 
 name: digits_dtw
 stages: [templates, tune]
-join_words: true
+join_words: 2
 frontend:
   deltas: 1

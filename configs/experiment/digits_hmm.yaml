@@ -8,7 +8,7 @@ defaults:
 name: digits_hmm
 stages: [gmm_mono, tune]
 lexicon: words
-join_words: true
+join_words: 2
 decoder:
   lm_order: 1
 gmm:
@@ -16,5 +16,7 @@ gmm:
   growth: [0.35, 0.85]
   refits: 2
   mono:
-    mixtures: 8
-    variance_floor: 0.2
+    iterations: 12
+    mixtures: 4
+    variance_floor: 0.1
+    adapt: true

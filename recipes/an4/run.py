@@ -1,28 +1,19 @@
-"""Trains each system on AN4, or goes on where it stopped, and prints the table of results.
-
-usage: python recipes/an4/run.py [OVERRIDES...]
-"""
-
-import json
-import subprocess
-import sys
-from pathlib import Path
+"""Trains each system on AN4, with the corpus's flat unigram as Kaldi's recipe has it, and writes their table."""
 
 from asrkit.data.corpora import load_corpus
+from asrkit.recipe import Recipe
 
-FLAT = f"lm={load_corpus('an4').lexicon.with_suffix('.lm')}"  # The corpus's own unigram, as in Kaldi's recipe.
-SYSTEMS = {"gmm_mono": [FLAT], "gmm_tri": [FLAT], "hybrid_bilstm": [FLAT], "ctc_bilstm": [], "ctc_conformer": []}
+SYSTEMS = ["gmm_mono", "gmm_tri", "hybrid_bilstm", "hybrid_conformer", "ctc_bilstm", "ctc_conformer"]
+KALDI = "all 948 training utterances; flat unigram; weights chosen on test"
+PUBLISHED = [
+    ("Kaldi, monophones", "10.61", KALDI),
+    ("Kaldi, adapted triphones", "5.95", KALDI),
+    ("ESPnet, Transformer", "7.4", "with a language model"),
+    ("deepspeech.pytorch", "9.57", "no language model"),
+]
 
-rows = ["| System | Dev WER | Test WER (95% interval) | Minutes |", "|---|---|---|---|"]
-for name, options in SYSTEMS.items():
-    folder = Path("runs", "an4", name)
-    settings = f"experiment={name}", "data=an4", f"run_dir={folder}", "resume=true", *options, *sys.argv[1:]
-    if status := subprocess.run([sys.executable, "-m", "asrkit", "train", *settings], stdout=sys.stderr).returncode:
-        sys.exit(status)
-    results = json.loads((folder / "results.json").read_text())
-    dev, test = results["dev"], results["test"]
-    interval = "{:.1f} to {:.1f}".format(*test["ci95"])
-    rows.append(
-        f"| {name} | {dev['error_rate']:.1f} | {test['error_rate']:.1f} ({interval}) | {results['seconds'] / 60:.1f} |"
-    )
-print("\n".join(rows))
+recipe = Recipe("an4", __doc__, "data=an4")
+flat = load_corpus("an4", recipe.setting("data.root")).lexicon.with_suffix(".lm")
+recipe.train({name: [f"experiment={name}", f"lm={flat}"] for name in SYSTEMS})
+recipe.add_scores("Word error", SYSTEMS)
+recipe.finish(PUBLISHED)

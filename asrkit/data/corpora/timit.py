@@ -1,6 +1,8 @@
 """TIMIT (Garofolo and others, 1993) in the LDC's layout, and the free sample of it in NLTK's."""
 
 import logging
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from asrkit.data.corpora.base import Corpus, children
@@ -12,6 +14,12 @@ from asrkit.tiers import read_segments
 log = logging.getLogger(__name__)
 
 SAMPLE_RATE = 16000
+PART = "timit_part"
+SIZES = {
+    "dev": (400, 15_057),
+    "core test": (192, 7_215),
+    "complete test": (1344, None),
+}  # Utterances, phones without q.
 CORE_TEST_SPEAKERS = frozenset(
     "fdhc0 felc0 fjlm0 fmgd0 fmld0 fnlp0 fpas0 fpkt0 mbpm0 mcmj0 mdab0 mgrt0 mjdh0 mjln0 mjmp0 mklt0 mlll0 mlnt0 "
     "mnjm0 mpam0 mtas1 mtls0 mwbt0 mwew0".split()
@@ -50,8 +58,26 @@ def read_timit(root: Path, test_set: str = "core") -> Corpus:
         test = [u for u in test if u.speaker in CORE_TEST_SPEAKERS]
     if (found := (len(train), len(dev), len(test))) != expected:
         log.warning(f"{root}: this TIMIT is incomplete. Train, dev and test have {found} utterances, not {expected}.")
+    dev, test = (
+        [replace(u, extra={**(u.extra or {}), PART: name}) for u in us]
+        for us, name in ((dev, "dev"), (test, f"{test_set} test"))
+    )
+    for name in (name for us in (dev, test) if found == expected and "incomplete" in (name := protocol_name(us) or "")):
+        log.warning(f"{root}: {name}.")
     dictionary = children(halves["doc"]).get("timitdic.txt") if "doc" in halves else None
     return Corpus(train, dev, test, timit_labels=True, timit_dictionary=dictionary)
+
+
+def protocol_name(utterances: Sequence[Utterance]) -> str | None:
+    """If these are one of TIMIT's evaluation sets, which it is, and whether it has the standard counts."""
+    parts = {(u.extra or {}).get(PART) for u in utterances}
+    if len(parts) != 1 or (part := parts.pop()) not in SIZES:
+        return None
+    count, phones = len(utterances), sum(phone != "q" for u in utterances for phone in u.phones or ())
+    if count == SIZES[part][0] and SIZES[part][1] in (None, phones):
+        return f"TIMIT {part} set without SA sentences"
+    usual = " and ".join(f"{size:,}" for size in SIZES[part] if size)
+    return f"incomplete TIMIT {part} set ({count:,} utterances and {phones:,} phones, not {usual})"
 
 
 def read_timit_sample(root: Path) -> Corpus:
@@ -84,6 +110,7 @@ def _read_speaker(folder: Path, speaker: str, with_sa: bool = False) -> list[Utt
                 phones=tuple(span.label for span in spans),
                 phone_spans=spans,
                 word_spans=_read_spans(words) if words else (),
+                extra={"sex": speaker[:1]},
                 origin=str(labels),
             )
         )
