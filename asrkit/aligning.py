@@ -13,8 +13,8 @@ from torch import Tensor
 from asrkit import labels, tiers
 from asrkit.alignment.forced import Aligner, snapped
 from asrkit.alignment.long import shares
-from asrkit.data.audio import audio_seconds, native_rate, read_part
-from asrkit.data.folder import RECORDING
+from asrkit.data.audio import audio_seconds, native_rate, read_part, seconds_of
+from asrkit.data.formats.folder import RECORDING
 from asrkit.data.pauses import LONG_SECONDS, pieces
 from asrkit.files import output_path, write_text
 from asrkit.records import Alignment, Span, Utterance
@@ -34,8 +34,8 @@ def _transcribed(aligner: Aligner, u: Utterance, run: Callable[[Sequence[str], b
     found = run(u.phones, True)
     try:
         return replace(found, words=snapped(run(words, False).words, found.phones))
-    except ValueError:  # The phones were what was asked for, and the model may have no lexicon that fits.
-        return found
+    except ValueError as error:  # The phones were what was asked for, and the model may have no lexicon that fits.
+        return replace(found, note=f"its phones are aligned but not its words: {str(error).rstrip('.')}")
 
 
 def align_audio(recognizer: "Recognizer", u: Utterance, read: Read, seconds: float) -> Alignment:
@@ -72,7 +72,7 @@ def align_all(recognizer: "Recognizer", utterances: Sequence[Utterance]) -> Iter
     aligner, rate, short = recognizer.aligner, recognizer.model.sample_rate, []
     for u in utterances:
         try:
-            if (seconds := audio_seconds(u.audio, u.start, u.end)) <= LONG_SECONDS:
+            if (seconds := seconds_of(u)) <= LONG_SECONDS:
                 short.append(replace(u, duration=seconds))
             else:
                 yield u, align_audio(recognizer, u, partial(read_part, u, rate), seconds)

@@ -35,6 +35,9 @@ def command() -> Iterator[None]:
             raise
         log.error(f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else error)
         sys.exit(1)
+    except MemoryError:
+        log.error("there is not enough memory for this job.")
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
 

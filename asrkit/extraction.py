@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asrkit.data.audio import audio_seconds, read_part
+from asrkit.data.audio import read_part, seconds_of
 from asrkit.data.batching import pad, read_batches
 from asrkit.data.pauses import LONG_SECONDS
 from asrkit.frontends import Frontend
@@ -55,7 +55,7 @@ def matrices(
     )
     for u in utterances:
         try:
-            u = replace(u, duration=audio_seconds(u.audio, u.start, u.end))
+            u = replace(u, duration=seconds_of(u))
         except (OSError, ValueError) as error:
             yield u, error
             continue

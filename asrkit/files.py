@@ -8,27 +8,33 @@ import uuid
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
+LONGEST_LINE = 1 << 26  # Characters. A few kilobytes of gzip could otherwise fill the memory.
 
 
-def read_lines(path: StrPath) -> Iterator[tuple[str, str]]:
-    """Yield `(place, line)` for the stripped, non-empty lines of a UTF-8 file, gzipped if it is named `.gz`.
-
-    The place reads `file, line N`, ready for a message.
-    """
+def raw_lines(path: StrPath) -> Iterator[str]:
+    """The lines of a UTF-8 file, gzipped if it is named `.gz`, each with its line feed."""
     opener = gzip.open if str(path).lower().endswith(".gz") else open
     try:
         # Bad bytes become lone surrogates, so that the line that holds them can be named.
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape") as stream:
-            for number, line in enumerate(stream, 1):
+            for number, line in enumerate(iter(partial(stream.readline, LONGEST_LINE), ""), 1):
                 if "\0" in line or not (line.isascii() or line.encode(errors="ignore").decode() == line):
                     raise ValueError(f"{path}, line {number}: not UTF-8 text. Save the file as UTF-8.")
-                if line := line.strip():
-                    yield f"{path}, line {number}", line
+                if len(line) == LONGEST_LINE:
+                    raise ValueError(f"{path}, line {number}: a line must be shorter than {LONGEST_LINE:,} characters.")
+                yield line
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path}: a damaged gzip file ({error}).") from None
+
+
+def read_lines(path: StrPath) -> Iterator[tuple[str, str]]:
+    """`(place, line)` for the stripped, non-empty lines. The place reads `file, line N`, ready for a message."""
+    name = str(path)
+    return ((f"{name}, line {number}", line) for number, raw in enumerate(raw_lines(path), 1) if (line := raw.strip()))
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from asrkit import checkpoint
 from asrkit.adaptation import speakers
 from asrkit.adaptation.speakers import Speaker
 from asrkit.adaptation.vtln import Tracts
-from asrkit.data.audio import audio_seconds, read_part, resample
+from asrkit.data.audio import audio_seconds, read_part, resample, seconds_of
 from asrkit.data.batching import by_length, pad, read_batches, read_some
 from asrkit.data.pauses import LONG_SECONDS, pieces
 from asrkit.decoding.building import build_search
@@ -274,5 +274,5 @@ def _cut(wave: Tensor, rate: int, start: float, end: float) -> Tensor:
 def _measured(u: Utterance) -> Utterance:
     """With its true duration. A fault is left for the reading of the audio to report."""
     with suppress(OSError, ValueError):
-        return replace(u, duration=audio_seconds(u.audio, u.start, u.end))
+        return replace(u, duration=seconds_of(u))
     return replace(u, duration=None)

@@ -27,7 +27,7 @@ class Utterance:
     """A recording, or the part of it from `start` to `end`, with what the corpus knows about it.
 
     `text` is as the corpus wrote it, not normalised. `origin` is the file and line that messages should point to.
-    `warp` is the speaker's, where training has found it already.
+    `channel` counts from 0, and None means the mean of all. `warp` is the speaker's, if it is known already.
     """
 
     id: str
@@ -42,6 +42,7 @@ class Utterance:
     word_spans: tuple[Span, ...] = ()
     extra: Mapping[str, Any] | None = None
     origin: str | None = None
+    channel: int | None = None
     warp: float | None = None
 
     @property
@@ -86,6 +87,7 @@ class Alignment:
         phones: the model's phones or letters, or the phones that were given. Pauses that were not given are left out.
         unknown: words or phones that the model cannot say. They are timed by the sound around them.
         confidence: how well the whole transcript fits, from 0 to 1. `doubtful` says that it is probably wrong.
+        note: why there are phones but no words.
     """
 
     words: list[Span]
@@ -93,3 +95,4 @@ class Alignment:
     unknown: list[str] = field(default_factory=list)
     confidence: float = 1.0
     doubtful: bool = False
+    note: str | None = None

@@ -59,7 +59,10 @@ class Scripter:
         if self.tokenizer.kind != "phone":
             raise ValueError("This model spells its words, so it takes no lexicon.")
         new = Lexicon.of(source).normalized(self.language.normalizer).in_phones(self.tokenizer.ids)
-        old = [entry for entry in (self._lexicon or Lexicon([])).entries() if entry[0] not in new]
+        try:
+            old = [entry for entry in self.lexicon.entries() if entry[0] not in new]
+        except ValueError:  # The model stores none, and CMUdict does not fit its phones.
+            old = []
         self._lexicon = Lexicon([*old, *new.entries()], new.name)
 
     def words(self, text: str) -> list[str]:

@@ -7,7 +7,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from asrkit.cli import options
 from asrkit.console import importing, track
@@ -23,7 +23,7 @@ class Format(StrEnum):
 
 def align(
     model: options.Model,
-    corpus: Annotated[str, Argument(help="A folder of audio and transcripts, a manifest, or a split like timit:test.")],
+    corpus: options.Corpus,
     out: Annotated[Path, Option(metavar="DIR", help="Where the new files go.")],
     format: Annotated[Format, Option(case_sensitive=False)] = Format.textgrid,
     words: Annotated[bool, Option("--words", help="Align the words even where the corpus gives phones.")] = False,
@@ -56,6 +56,7 @@ def align(
             problems.append(f"{u.name}: {cause}.")
             continue
         aligned += 1
+        problems += [f"{u.name}: {found.note}."] * bool(found.note)
         unknown.update(found.unknown)
         doubtful += [f"{u.name}: confidence {found.confidence:.2f}"] * found.doubtful
     if unknown:

@@ -6,6 +6,7 @@ from asrkit.cli.align import align
 from asrkit.cli.compare import compare
 from asrkit.cli.evaluate import evaluate
 from asrkit.cli.features import features
+from asrkit.cli.inspect import inspect
 from asrkit.cli.lm import lm
 from asrkit.cli.plot import plot
 from asrkit.cli.score import score
@@ -28,5 +29,5 @@ def train(overrides: list[str]) -> None:
     train_main(overrides)
 
 
-for function in (transcribe, evaluate, align, score, compare, lm, features, plot):
+for function in (transcribe, evaluate, align, score, compare, inspect, lm, features, plot):
     app.command()(function)

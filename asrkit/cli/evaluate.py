@@ -3,7 +3,7 @@
 import logging
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from asrkit.cli import options
 from asrkit.console import importing, track
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 def evaluate(
     model: options.Model,
-    corpus: Annotated[str, Argument(help="A manifest, a folder of audio and transcripts, or a split like timit:test.")],
+    corpus: options.Corpus,
     search: options.Search = None,
     lm: options.Lm = None,
     lexicon: options.Lexicon = None,

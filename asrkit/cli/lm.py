@@ -18,9 +18,7 @@ Splitter = Callable[[Utterance], list[str]]
 
 
 def lm(
-    text: Annotated[
-        str, Argument(help="A sentence a line, plain or gzipped; a manifest; or a split such as an4:train.")
-    ],
+    text: Annotated[str, Argument(help="A sentence a line, plain or gzipped; or any corpus, such as an4:train.")],
     out: Annotated[Path, Option(metavar="FILE.arpa", help="The new file, gzipped if it is named .gz.")],
     order: Annotated[int, Option(metavar="N", help="The length of the longest n-grams.")] = 3,
     unit: Annotated[
@@ -78,9 +76,8 @@ def lm(
 
 def _sentences(source: str, split: Splitter) -> Iterator[list[str]]:
     utterances: Iterator[Utterance] | list[Utterance]
-    if source.lower().removesuffix(".gz").endswith((".jsonl", ".json")) or (
-        ":" in source and not Path(source).exists()
-    ):
+    is_table = source.lower().removesuffix(".gz").endswith((".jsonl", ".json", ".csv", ".tsv"))
+    if is_table or Path(source).is_dir() or (":" in source and not Path(source).exists()):
         from asrkit.data.corpora import read_utterances
 
         utterances = read_utterances(source)

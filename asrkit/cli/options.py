@@ -27,12 +27,18 @@ Lexicon = Annotated[
 Beam = Annotated[int | None, Option(metavar="N", help="The width of the beam, or the size of the stack.")]
 LmWeight = Annotated[float | None, Option(metavar="X", help="The factor on the language model's scores.")]
 Bonus = Annotated[float | None, Option(metavar="X", help="What each word adds to a score; more gives more words.")]
-Root = Annotated[Path | None, Option(metavar="DIR", help="Where a known corpus lies. Default: $ASRKIT_DATA/<name>.")]
+Root = Annotated[
+    Path | None, Option(metavar="DIR", help="Where a known corpus lies, or where another toolkit's paths start.")
+]
 Device = Annotated[str | None, Option(metavar="NAME", help="Such as cpu or cuda:1. Default: a GPU if there is one.")]
 Precision = Annotated[str | None, Option(metavar="NAME", help="32 or bf16. Default: bf16 only for hub models.")]
 Imports = Annotated[list[str] | None, Option("--import", metavar="MODULE", help="Import your own components first.")]
 Vtln = Annotated[bool | None, Option("--vtln/--no-vtln", help="Warp each speaker's frequencies to the model's own.")]
-Inputs = Annotated[list[str], Argument(help="Audio files, folders of them, manifests, or splits such as an4:test.")]
+Corpus = Annotated[
+    str,
+    Argument(help="A folder of audio and text, a manifest, a table, a Kaldi directory, or a split like timit:test."),
+]
+Inputs = Annotated[list[str], Argument(help="Audio files, folders of them, or any corpus such as an4:test.")]
 Json = Annotated[bool, Option("--json", help="Print the score record as JSON.")]
 
 

@@ -24,11 +24,14 @@ def score(
         str | None, Option(metavar="NAME", help="wer, cer or per. Default: what the references suggest.")
     ] = None,
     exact: Annotated[bool, Option("--exact", help="Count case and punctuation too.")] = False,
+    rate: Annotated[
+        int | None, Option(metavar="HZ", min=1, help="Of PHN and WRD times. Default: their audio's, or 16000.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Print the error rate of hypotheses against references, or for two folders their boundaries' errors."""
     if ref.is_dir():
-        return _score_boundaries(ref, hyp, as_json)
+        return _score_boundaries(ref, hyp, rate or _audio_rate([ref, hyp]), as_json)
     from asrkit.scoring.errors import Scorer, usual_metric
     from asrkit.scoring.transcripts import read_transcripts
     from asrkit.text.normalize import TextNormalizer
@@ -52,14 +55,14 @@ def score(
     options.print_record(scorer.record(pairs), as_json)
 
 
-def _label_files(folder: Path) -> dict[str, dict[str, tuple[Span, ...]]]:
-    """The word and phone tiers of each id. PHN and WRD times are taken to be at 16 kHz, as TIMIT's are."""
+def _label_files(folder: Path, rate: int) -> dict[str, dict[str, tuple[Span, ...]]]:
+    """The word and phone tiers of each id. PHN and WRD times are samples at `rate`."""
     from asrkit.tiers import named_tier, read_segments, read_textgrid
 
     found: dict[str, dict[str, tuple[Span, ...]]] = {}
     for path in sorted(folder.rglob("[!.]*")):
         if (suffix := path.suffix.lower()) in (".phn", ".wrd"):
-            tiers = {"phone" if suffix == ".phn" else "word": read_segments(path, 16000)}
+            tiers = {"phone" if suffix == ".phn" else "word": read_segments(path, rate)}
         elif suffix == ".textgrid":
             tiers = read_textgrid(path)
         else:
@@ -71,10 +74,25 @@ def _label_files(folder: Path) -> dict[str, dict[str, tuple[Span, ...]]]:
     return found
 
 
-def _score_boundaries(ref: Path, hyp: Path, as_json: bool) -> None:
+def _audio_rate(folders: list[Path]) -> int:
+    """That of the audio beside any PHN or WRD files, or else TIMIT's."""
+    timed = [path for folder in folders for path in folder.rglob("[!.]*") if path.suffix.lower() in (".phn", ".wrd")]
+    sounds = [path.with_suffix(suffix) for path in timed for suffix in (".wav", ".WAV", ".flac", ".sph")]
+    if not (sounds := list(filter(Path.is_file, sounds))):
+        return 16000
+    from asrkit.data.audio import native_rate
+
+    if len(rates := set(map(native_rate, sounds))) > 1:
+        raise ValueError(
+            f"{folders[0]}: its audio has several rates, so times in samples are ambiguous. Use TextGrids."
+        )
+    return rates.pop()
+
+
+def _score_boundaries(ref: Path, hyp: Path, rate: int, as_json: bool) -> None:
     from asrkit.scoring import boundaries
 
-    references, hypotheses, pairs = _label_files(ref), _label_files(hyp), []
+    references, hypotheses, pairs = _label_files(ref, rate), _label_files(hyp, rate), []
     # A file matches by its path, by its name alone, or as TIMIT's ids do by its speaker and name.
     names: dict[str, list[str]] = {}
     for key in references:

@@ -47,29 +47,34 @@ def _opened(path: StrPath) -> Iterator[soundfile.SoundFile]:
         raise ValueError(f"{path}: not readable as WAV, FLAC, SPHERE, Ogg or MP3 ({cause}).") from None
 
 
-def _extent(sound: soundfile.SoundFile, start: float, end: float | None) -> tuple[int, int]:
+def _extent(sound: soundfile.SoundFile, start: float, end: float | None, channel: int | None) -> tuple[int, int]:
     rate = sound.samplerate
     if not sound.frames:
         raise ValueError(f"{sound.name}: the file holds no samples.")
+    if not 0 <= (channel or 0) < sound.channels:
+        raise ValueError(f"{sound.name}: it has no channel {channel}; its {sound.channels} count from 0.")
     first, last = round(start * rate), sound.frames if end is None else round(end * rate)
     if not 0 <= first < min(last, sound.frames) or last > sound.frames + END_TOLERANCE * rate:
         raise ValueError(f"{sound.name}: {start:g} to {last / rate:g} s is not inside its {sound.frames / rate:g} s.")
     return first, min(last, sound.frames)
 
 
-def _mono(sound: soundfile.SoundFile, count: int) -> Iterator[np.ndarray]:
+def _mono(sound: soundfile.SoundFile, count: int, channel: int | None = None) -> Iterator[np.ndarray]:
     """Read in blocks, so that a false length in a header cannot ask for more memory than the file fills."""
-    while count > 0 and len(block := sound.read(min(count, _BLOCK), dtype="float32", always_2d=True)):
+    while count > 0 and len(block := sound.read(min(count, _BLOCK // sound.channels), dtype="float32", always_2d=True)):
         count -= len(block)
         if sound.subtype in ("FLOAT", "DOUBLE") and not np.isfinite(block).all():
             raise ValueError(f"{sound.name}: some samples are NaN or infinite.")
-        yield block[:, 0] if sound.channels == 1 else block @ np.full(sound.channels, 1 / sound.channels, np.float32)
+        if sound.channels == 1 or channel is not None:
+            yield np.ascontiguousarray(block[:, channel or 0])
+        else:
+            yield block @ np.full(sound.channels, 1 / sound.channels, np.float32)
 
 
-def audio_seconds(path: StrPath, start: float = 0.0, end: float | None = None) -> float:
+def audio_seconds(path: StrPath, start: float = 0.0, end: float | None = None, channel: int | None = None) -> float:
     """The length of a file or segment. Raises as `read_audio` would for a file that is damaged in the usual ways."""
     with _opened(path) as sound:
-        first, last = _extent(sound, start, end)
+        first, last = _extent(sound, start, end, channel)
         if sound.subtype in ("FLOAT", "DOUBLE") or sound.format == "FLAC":
             sound.seek(last - 1 if sound.format == "FLAC" else first)
             for _ in _mono(sound, last - sound.tell()):
@@ -82,21 +87,33 @@ def native_rate(path: StrPath) -> int:
         return sound.samplerate
 
 
-def read_audio(path: StrPath, sample_rate: int = 16000, start: float = 0.0, end: float | None = None) -> Tensor:
-    """A file, or the part from `start` to `end` seconds, as (samples,) float32: the mean of its channels, resampled."""
+def audio_form(path: StrPath) -> str:
+    with _opened(path) as sound:
+        channels = "mono" if sound.channels == 1 else f"{sound.channels} channels"
+        return f"{sound.format} at {sound.samplerate:,} Hz, {channels}"
+
+
+def read_audio(
+    path: StrPath, sample_rate: int = 16000, start: float = 0.0, end: float | None = None, channel: int | None = None
+) -> Tensor:
+    """A file, or from `start` to `end` seconds, as (samples,) float32: one `channel` or their mean, resampled."""
     with _opened(Path(path)) as sound:
-        first, last = _extent(sound, start, end)
+        first, last = _extent(sound, start, end, channel)
         if first:
             sound.seek(first)
-        blocks, rate = list(_mono(sound, last - first)), sound.samplerate
+        blocks, rate = list(_mono(sound, last - first, channel)), sound.samplerate
     if not blocks:
         raise ValueError(f"{path}: the file holds no samples.")
     return resample(torch.from_numpy(blocks[0] if len(blocks) == 1 else np.concatenate(blocks)), rate, sample_rate)
 
 
-def read_part(u: Utterance, sample_rate: int, start: float, end: float) -> Tensor:
-    """Between two times of an utterance."""
-    return read_audio(u.audio, sample_rate, u.start + start, u.start + end)
+def read_part(u: Utterance, sample_rate: int, start: float = 0.0, end: float | None = None) -> Tensor:
+    """An utterance, or what lies between two of its times."""
+    return read_audio(u.audio, sample_rate, u.start + start, u.end if end is None else u.start + end, u.channel)
+
+
+def seconds_of(u: Utterance) -> float:
+    return audio_seconds(u.audio, u.start, u.end, u.channel)
 
 
 def resample(wave: Tensor, source: int, target: int, width: int = 16) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asrkit.data.audio import audio_seconds, read_audio
+from asrkit.data.audio import read_part, seconds_of
 from asrkit.records import Utterance
 
 SORTED_AT_ONCE = 512  # Utterances. More would pad a little less, and hold back the first result for longer.
@@ -57,7 +57,7 @@ def read_batches(
         seconds = {}
         for index, u in enumerate(utterances[first : first + SORTED_AT_ONCE], first):
             try:
-                seconds[index] = u.duration or audio_seconds(u.audio, u.start, u.end)
+                seconds[index] = u.duration or seconds_of(u)
             except (OSError, ValueError) as error:
                 errors[index] = error
         readable = list(seconds)
@@ -66,7 +66,7 @@ def read_batches(
             for index in (readable[position] for position in batch):
                 u = utterances[index]
                 try:
-                    waves[index] = read_audio(u.audio, sample_rate, u.start, u.end)
+                    waves[index] = read_part(u, sample_rate)
                 except (OSError, ValueError) as error:
                     errors[index] = error
             if waves:

@@ -9,7 +9,7 @@ import numpy as np
 import soundfile
 import torch
 
-from asrkit.data.audio import read_audio
+from asrkit.data.audio import read_part
 from asrkit.data.augment import change_speed, non_speech
 from asrkit.files import write_text
 from asrkit.records import Utterance
@@ -41,7 +41,7 @@ def write_strings(
     """Use each utterance once, but for a speaker's last few, in strings of `sizes[0]` to `sizes[1]` by one speaker.
 
     Half of the strings have no gaps. The others have gaps of silence or faint noise around and between their words.
-    With `varied`, each string also gets another speed, room, microphone and noise, and words lose a little of their ends.
+    With `varied`, each string has its own speed, room, microphone and noise, and words lose some of their ends.
     """
     rng, by_speaker, rows = np.random.default_rng(seed), defaultdict(list), list[str]()
     for u in utterances:
@@ -50,8 +50,8 @@ def write_strings(
     for speaker, own in by_speaker.items():
         own = [own[index] for index in rng.permutation(len(own))]
         while len(own) >= sizes[0]:
-            chosen = [own.pop() for _ in range(min(len(own), rng.integers(sizes[0], sizes[1] + 1)))]
-            waves = [read_audio(u.audio, sample_rate, u.start, u.end).numpy() for u in chosen]
+            chosen = [own.pop() for _ in range(min(len(own), int(rng.integers(sizes[0], sizes[1] + 1))))]
+            waves = [read_part(u, sample_rate).numpy() for u in chosen]
             if varied:
                 speed, cuts = rng.uniform(0.87, 1.15), rng.uniform(-2, 1, (len(waves), 2)).clip(0) * CUT
                 waves = [w[int(a * len(w)) : len(w) - int(b * len(w))] for w, (a, b) in zip(waves, cuts)]

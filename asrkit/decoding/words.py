@@ -129,10 +129,9 @@ def ctc_words(tokens: Sequence[str], sayings: Sayings, clock: Clock) -> WordMode
         network.choose([(separator, 1.0)])
         graph = ctc_graph(network, nodes)
         if separator:  # It may come again after a blank.
-            back = {"sources": len(nodes) - 1, "targets": len(nodes) - 2, "weights": 0}
-            graph = replace(
-                graph, **{k: torch.nn.functional.pad(getattr(graph, k), (0, 1), value=v) for k, v in back.items()}
-            )  # type: ignore[arg-type]
+            arc = (graph.sources, len(nodes) - 1), (graph.targets, len(nodes) - 2), (graph.weights, 0)
+            sources, targets, weights = (torch.nn.functional.pad(x, (0, 1), value=value) for x, value in arc)
+            graph = replace(graph, sources=sources, targets=targets, weights=weights)
         words[name] = Word(graph, np.array(nodes), [tokens[token] for token in network.phones])
     closing = np.where(np.isin(np.arange(len(tokens)), [0, *separator]), 0, -math.inf) if separator else None
     return WordModels(words, pause_graph([0, *separator]), clock, len(tokens), closing)

@@ -1,10 +1,29 @@
 """How CPU kernels are compiled. Numba's cache does not notice an edit to a helper in another file."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numba
+from numba.core import event
+
+
+class _Notice(event.Listener):
+    """Numba sends this event only when its cache does not have the kernel."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].py_func.__module__.startswith("asrkit."):
+            self.given = True
+            logging.getLogger(__name__).info("Compiling the kernels that this job needs. That is done only once.")
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
 
 # Numba's own `parallel=True` kills forked loader workers and cannot be entered by two threads, so kernels are serial
 # and release the interpreter lock. Only fused multiply-add is taken from fast-math: infinities must keep their meaning.

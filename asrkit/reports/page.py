@@ -18,7 +18,7 @@ import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from asrkit.data.audio import read_audio
+from asrkit.data.audio import read_part
 from asrkit.data.corpora import Corpus
 from asrkit.files import cache_dir, replacing, write_text
 from asrkit.frontends import Learned
@@ -79,7 +79,7 @@ def _sound(u: Utterance, wave: torch.Tensor, folder: Path, embed: bool) -> str:
         soundfile.write(stream := io.BytesIO(), wave.clamp(-1, 1).numpy(), 16000, format="MP3")
         return _uri("audio/mpeg", stream.getvalue())
     path, part = Path(u.audio), f"#t={u.start:g},{u.end:g}" if u.end else ""
-    if soundfile.info(path).format not in PLAYABLE:
+    if soundfile.info(path).format not in PLAYABLE or u.channel is not None:
         path, part = cache_dir() / "clips" / f"{hashlib.sha256(wave.numpy().tobytes()).hexdigest()[:24]}.wav", ""
         with replacing(path) as temporary:
             soundfile.write(temporary, wave.clamp(-1, 1).numpy(), 16000)
@@ -87,9 +87,9 @@ def _sound(u: Utterance, wave: torch.Tensor, folder: Path, embed: bool) -> str:
 
 
 def _example(u: Utterance, recognizer: Recognizer, folder: Path, embed: bool) -> dict[str, str]:
-    end, rate = u.start + min(u.seconds, SHOWN_SECONDS), recognizer.model.sample_rate
+    end, rate = min(u.seconds, SHOWN_SECONDS), recognizer.model.sample_rate
     try:
-        wave, heard = (read_audio(u.audio, to, u.start, end) for to in (16000, rate))
+        wave, heard = (read_part(u, to, 0, end) for to in (16000, rate))
         sound = _sound(u, wave, folder, embed)
     except (OSError, ValueError) as error:
         return {"fault": str(error)}

@@ -48,7 +48,7 @@ def speech_figure(
     }
     heights |= {"Posteriors": 2.2, "": 0.5} if recognizer else {}
     figure = Figure((12, sum(heights.values()) + 3.4), layout="constrained")
-    above, below = figure.subfigures(2, height_ratios=[sum(heights.values()) + 0.8, 2.6])
+    above, below = figure.subfigures(2, height_ratios=[sum(heights.values()) + 0.8, 2.6], squeeze=False)[:, 0]
     rows = above.subplots(len(heights), sharex=True, height_ratios=list(heights.values()))
     above.suptitle(title, parse_math=False)
     bands = torch.nn.functional.pad(wave, (0, -len(wave) % (width := 1 + len(wave) // 4000))).view(-1, width)

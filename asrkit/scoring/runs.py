@@ -57,7 +57,7 @@ class System:
     def of(cls, name: str, runs: Sequence[Path], split: str) -> "System":
         counts, references = [], []
         for run in runs:
-            if not (record := read_results(run).get(split)) or not record["reference_tokens"]:
+            if not (record := read_results(run).get(split, {})) or not record["reference_tokens"]:
                 raise ValueError(f"{run} has no {split} score. Choose another --split.")
             scorer, texts = scored_texts(run, split, record["metric"])
             counts.append(scorer.counts(texts.values()))

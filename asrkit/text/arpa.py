@@ -1,10 +1,11 @@
 """Reading and writing ARPA files."""
 
 import gzip
+import io
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NoReturn
 
 import numpy as np
@@ -16,6 +17,7 @@ from asrkit.kernels.ngram import Table, find_histories, link_suffixes
 START, END, UNKNOWN = MARKERS = ("<s>", "</s>", "<unk>")
 NO_UNKNOWN = -100.0  # What KenLM gives a word when the model has no <unk>.
 MOST_ORDERS = 32
+MOST_GROWTH = 100
 _DATA = re.compile(rb"(?:^(?:\xef\xbb\xbf)?|[\r\n])[ \t]*\\data\\[ \t]*(?=[\r\n])", re.IGNORECASE)
 _COUNT = re.compile(rb"\s*ngram\s+(\d+)\s*=\s*(\d{1,18})[ \t]*(?=[\r\n])", re.IGNORECASE)
 _HEADING = re.compile(rb"\s*(?:\\(\d+)-grams:|\\(end)\\|)", re.IGNORECASE)
@@ -95,10 +97,18 @@ class _Reader:
         return words
 
 
+def _unzipped(path: StrPath, data: bytes) -> bytes:
+    stream, most = gzip.GzipFile(fileobj=io.BytesIO(data)), MOST_GROWTH * len(data) + (1 << 20)
+    text = b"".join(islice(iter(lambda: stream.read(1 << 20), b""), most >> 20))
+    if stream.read(1):
+        raise ValueError(f"{path}: it unpacks to more than {MOST_GROWTH} times its size, which no ARPA file does.")
+    return text
+
+
 def parse_arpa(path: StrPath, data: bytes) -> tuple[list[str], Table]:
     """The vocabulary and the table from a file's bytes, which may be gzipped."""
     try:
-        reader = _Reader(path, gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
+        reader = _Reader(path, _unzipped(path, data) if data.startswith(b"\x1f\x8b") else data)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise ValueError(f"{path}: a damaged gzip file ({error}).") from None
     sections = [reader.section(order) for order in range(1, len(reader.counts) + 1)]

@@ -90,7 +90,7 @@ class _Expansion:
 
 def _merged(expansion: _Expansion, least_share: float) -> Automaton | None:
     """Weighted determinisation. A state is a set of the expansion's states, each with the weight still owed to it."""
-    states, waiting = {((START, 0.0),): 0}, [{START: 0.0}]
+    states, waiting = dict[tuple, int]({((START, 0.0),): 0}), [{START: 0.0}]
     arcs, finals, steps = list[tuple[int, int, int, float]](), list[float](), 0
     for source, members in enumerate(waiting):
         heap, reached = sorted((-weight, state) for state, weight in members.items()), dict[int, float]()

@@ -17,7 +17,7 @@ from asrkit.aligning import Writer, align_all
 from asrkit.alignment import features, svm
 from asrkit.alignment.refine import Evidence, Refiner
 from asrkit.console import track
-from asrkit.data.audio import read_audio
+from asrkit.data.audio import read_part
 from asrkit.data.corpora import SPLITS
 from asrkit.files import write_text
 from asrkit.heads import GMM
@@ -77,7 +77,7 @@ class _Trial:
 
 def _waves(recognizer: Recognizer, utterances: Sequence[Utterance]) -> Iterator[tuple[Tensor, list[Span]]]:
     for u in track(utterances, "Learning boundaries"):
-        yield read_audio(u.audio, recognizer.model.sample_rate, u.start, u.end), _labels(u)
+        yield read_part(u, recognizer.model.sample_rate), _labels(u)
 
 
 def _discriminative(run: Run, recognizer: Recognizer, train: Sequence[Utterance], scale: float) -> Recognizer:
@@ -185,11 +185,12 @@ def align_corpus(run: Run, recognizer: Recognizer) -> dict[str, Any]:
     folder, records = run.folder / "alignments", dict[str, Any]()
     for split in SPLITS:
         utterances, faults = [u for u in getattr(run.corpus, split) if u.duration], []
+        utterances += run.too_long * (split == "train")
         writer, pairs = Writer(folder / split, "textgrid", utterances, fresh=False), []
         for _, (u, found) in zip(track(utterances, f"Aligning {split}"), align_all(recognizer, utterances)):
             failed = isinstance(found, Exception)
             writer.add(u, None if failed else found)
-            faults += [f"{u.name}: {found}"] if failed else []
+            faults += [f"{u.name}: {found if failed else found.note}"] if failed or found.note else []
             pairs += [(u.phone_spans, [] if failed else found.phones)] if split != "train" and u.phone_spans else []
         run.report(f"{len(faults)} {split} utterances could not be aligned", faults)
         spoken = [replace(u, phones=None) for u in utterances if u.word_spans and split != "train"]

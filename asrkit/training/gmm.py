@@ -49,7 +49,12 @@ def _start(model: Model, statistics: Tensor) -> None:
 
 
 def _chunks(run: Run, name: str, recognizer: Recognizer) -> Chunks:
-    return (Segments if name == "gmm_labels" else Chunks)(alignments.alignable(run, recognizer), recognizer, run.folder)
+    utterances = alignments.alignable(run, recognizer)
+    if name != "gmm_labels":
+        return Chunks(utterances, recognizer, run.folder)
+    untimed = [u.name for u in utterances if not u.phone_spans]
+    run.report(f"{len(untimed)} train utterances have no phone times, and are aligned but not learned from", untimed)
+    return Segments([u for u in utterances if u.phone_spans], recognizer, run.folder)
 
 
 def _run_em(run: Run, name: str, options: dict[str, Any], begin: Callable[[], tuple[Recognizer, Chunks]]) -> Recognizer:

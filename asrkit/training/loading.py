@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from asrkit.adaptation.speakers import warps_of
-from asrkit.data.audio import read_audio
+from asrkit.data.audio import read_part
 from asrkit.data.augment import DRAWS, Augmentation, change_speed, non_speech
 from asrkit.data.batching import Buckets, by_length, pad
 from asrkit.records import Utterance
@@ -85,7 +85,7 @@ class Examples(Dataset):
             return non_speech(size, rng), None, 1.0
         u = self.utterances[index]
         try:
-            wave = read_audio(u.audio, self.sample_rate, u.start, u.end)
+            wave = read_part(u, self.sample_rate)
         except (OSError, ValueError) as error:
             if u.duration and index not in self._unreadable:  # Without a duration it was reported before training.
                 self._unreadable.add(index)

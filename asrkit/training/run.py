@@ -14,10 +14,9 @@ import numpy as np
 import torch
 
 from asrkit.adaptation.vtln import Tracts
-from asrkit.console import track
-from asrkit.data.audio import audio_seconds
 from asrkit.data.corpora import SPLITS, Corpus, load_corpus
-from asrkit.data.manifest import read_manifest
+from asrkit.data.durations import scan
+from asrkit.data.formats import read_manifest
 from asrkit.data.pauses import LONG_SECONDS
 from asrkit.data.strings import write_strings
 from asrkit.files import some, write_text
@@ -31,7 +30,7 @@ from asrkit.training import processes
 log = logging.getLogger(__name__)
 
 SHOWN = 10  # Problems named on the console; problems.txt has them all.
-SCANNED = 50_000  # In a larger split, the durations that a manifest gives are trusted.
+LONGEST_TRAINED = 600
 _NOT_FOR_READERS = ("epochs", "batch_seconds", "max_seconds", "workers", "hours", "timit_set", "timit_folded")
 
 
@@ -42,22 +41,26 @@ class Run:
     corpus: Corpus
     is_main: bool = True
     problems: list[str] = field(default_factory=list)
+    too_long: list[Utterance] = field(default_factory=list)
     tracts: Tracts | None = None
     vtln: bool = False
 
     @classmethod
     def prepare(cls, config: dict[str, Any], folder: Path, is_main: bool) -> "Run":
         """Read the corpus and check its audio. Dev and test utterances are reported but never left out."""
+        if not 0 < config["data"]["max_seconds"] <= LONGEST_TRAINED:
+            raise ValueError(f"data.max_seconds must be above 0 and at most {LONGEST_TRAINED}. Cut long recordings up.")
         corpus = load_corpus(**{key: value for key, value in config["data"].items() if key not in _NOT_FOR_READERS})
         run, digest = cls(config, folder, corpus, is_main), hashlib.sha256()
+        run.report(f"{len(corpus.problems)} files give no utterance, and are left out", corpus.problems)
         for split in SPLITS:
             digest.update("".join(f"{split}{u.id}{u.text}{u.phones}{u.start}" for u in getattr(corpus, split)).encode())
 
-        def scan(path: Path) -> None:
-            found = {split: _scanned(getattr(corpus, split), split) for split in SPLITS}
+        def measure(path: Path) -> None:
+            found = {split: scan(getattr(corpus, split), f"Checking {split}") for split in SPLITS}
             write_text(path, json.dumps({"digest": digest.hexdigest(), **found}))
 
-        scanned = json.loads(run.once(folder / "corpus.json", scan).read_bytes())
+        scanned = json.loads(run.once(folder / "corpus.json", measure).read_bytes())
         if scanned["digest"] != digest.hexdigest():
             raise ValueError(f"{folder} cannot be resumed: its corpus's utterances or transcripts have changed.")
         for split in SPLITS:
@@ -65,10 +68,11 @@ class Run:
         if hours := config["data"]["hours"]:
             corpus.train = _sample(corpus.train, 3600 * hours)
         if not run.corpus.train:
-            raise ValueError("No training utterance is usable.")
-        heard = {(u.audio, u.start) for u in run.corpus.train}
+            hint = " Give segments with start and end. `asrkit align` with a pretrained model finds their times."
+            raise ValueError("No training utterance is usable." + hint * bool(run.too_long))
+        heard = {(u.audio, u.start, u.channel) for u in run.corpus.train}
         for split in SPLITS[1:]:
-            if shared := [u.id for u in getattr(run.corpus, split) if (u.audio, u.start) in heard]:
+            if shared := [u.id for u in getattr(run.corpus, split) if (u.audio, u.start, u.channel) in heard]:
                 log.warning(
                     f"{len(shared)} {split} utterances are also in train, which flatters the score: {some(shared)}"
                 )
@@ -124,6 +128,7 @@ class Run:
         kept, faults = [], []
         for u, found in zip(utterances, durations):
             if split == "train" and not isinstance(found, str) and found > limit:
+                self.too_long.append(replace(u, duration=found))
                 found = f"it lasts {found:.0f} s, past data.max_seconds={limit}"
             if isinstance(found, str):
                 faults.append(f"{u.name}: {found}")
@@ -181,16 +186,3 @@ def _sample(utterances: Sequence[Utterance], seconds: float) -> list[Utterance]:
     """As if at random, but the same whatever the seed, and a smaller sample is part of a larger one."""
     order = np.argsort([zlib.crc32(u.id.encode()) for u in utterances], kind="stable")
     return [utterances[i] for i in np.sort(order[np.cumsum([utterances[i].seconds for i in order]) <= seconds])]
-
-
-def _scanned(utterances: Sequence[Utterance], split: str) -> list[float | str]:
-    """Each utterance's seconds, or what is wrong with its audio."""
-    found: list[float | str] = []
-    for u in track(utterances, f"Checking {split}"):
-        try:
-            found.append(
-                u.seconds if u.duration and len(utterances) > SCANNED else audio_seconds(u.audio, u.start, u.end)
-            )
-        except (OSError, ValueError) as error:
-            found.append(str(error))
-    return found

@@ -18,7 +18,7 @@ BATCH_FRAMES = 20_000
 
 class Segments(Chunks):
     def __init__(self, utterances: Sequence[Utterance], recognizer: Recognizer, folder: Path) -> None:
-        super().__init__([u for u in utterances if u.phone_spans], recognizer, folder)
+        super().__init__(utterances, recognizer, folder)
         self.token = recognizer.aligner.script.token
 
     def networks(self, batch: Features) -> list[hmm.Network]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from asrkit.adaptation.speakers import warps_of
-from asrkit.data.audio import read_audio
+from asrkit.data.audio import read_part
 from asrkit.data.batching import pad
 from asrkit.decoding.search import Settings
 from asrkit.graphs.graph import Graph
@@ -40,9 +40,9 @@ def _examples(run: Run, model: Model, normalize: TextNormalizer) -> tuple[dict[s
     run.report(f"{len(others)} train utterances are not one word and have no word times, and are left out", others)
     turns, words, quiet = defaultdict[tuple, int](int), defaultdict(list), []
     for u in [*run.strings("train"), *usable]:
-        wave = read_audio(u.audio, model.sample_rate, u.start, u.end)
+        wave = read_part(u, model.sample_rate)
         x = model.features(wave[None], torch.tensor([len(wave)]), warps_of([u.warp]))[0][0]
-        times, outside = model.clock.middles(len(x)), np.ones(len(x), bool)
+        times, outside = torch.from_numpy(model.clock.middles(len(x))), torch.ones(len(x), dtype=torch.bool)
         for span in u.word_spans or [Span(u.text, 0, np.inf)]:
             inside, word = (span.start <= times) & (times < span.end), normalize(span.label)
             outside &= ~inside

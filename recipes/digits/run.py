@@ -2,7 +2,7 @@
 
 import asrkit
 from asrkit.data.corpora import load_corpus
-from asrkit.data.manifest import read_manifest
+from asrkit.data.formats import read_manifest
 from asrkit.data.strings import write_strings
 from asrkit.evaluation import evaluate
 from asrkit.recipe import Recipe

@@ -13,7 +13,7 @@ from helpers import write_manifest
 
 from asrkit.data.corpora import ARCHIVES, load_corpus
 from asrkit.data.corpora.timit import CORE_TEST_SPEAKERS, DEV_SPEAKERS
-from asrkit.data.manifest import read_manifest
+from asrkit.data.formats import read_manifest
 
 
 def speakers(utterances):

@@ -14,8 +14,8 @@ from asrkit.data.corpora.fsdd import read_fsdd
 from asrkit.data.corpora.librispeech import Parts, listed, read_librispeech
 from asrkit.data.corpora.synthetic import read_synthetic
 from asrkit.data.corpora.timit import read_timit, read_timit_sample
-from asrkit.data.folder import read_folder
-from asrkit.data.manifest import read_manifest
+from asrkit.data.formats import is_listed, read_manifest
+from asrkit.data.formats.folder import read_folder
 from asrkit.files import StrPath, cache_dir, suggest
 from asrkit.records import Utterance
 
@@ -32,9 +32,22 @@ def _read_mini_librispeech(
 
 def _read_custom(root: Path, train: str | None = None, dev: str | None = None, test: str | None = None) -> Corpus:
     if not train:
-        raise ValueError("data=custom needs data.train=FILE.jsonl or a folder; data.dev and data.test are optional.")
-    splits = [read_utterances(path if ":" in path else str(root / path)) if path else [] for path in (train, dev, test)]
-    return Corpus(splits[0], splits[1], splits[2])
+        raise ValueError(
+            "data=custom needs data.train=, a manifest, a table or a folder; data.dev and data.test are optional."
+        )
+    corpus = Corpus([], [], [])
+    for split, path in zip(SPLITS, (train, dev, test)):
+        if path and (path := str(path)).partition(":")[0] in READERS and ":" in path:
+            setattr(corpus, split, read_utterances(path))
+        elif path:
+            setattr(
+                corpus,
+                split,
+                read_utterances(
+                    str(root / Path(path).expanduser()), root if root != Path() else None, problems=corpus.problems
+                ),
+            )
+    return corpus
 
 
 READERS: dict[str, Callable[..., Corpus]] = {
@@ -81,24 +94,29 @@ def load_corpus(name: str, root: StrPath | None = None, **options: Any) -> Corpu
 
 
 def read_utterances(
-    source: str, root: StrPath | None = None, need_text: bool = True, problems: list[str] | None = None
+    source: str,
+    root: StrPath | None = None,
+    need_text: bool = True,
+    problems: list[str] | None = None,
+    strict: bool = True,
 ) -> list[Utterance]:
-    """The utterances of a manifest, of a folder, or of a known corpus and split such as `timit:test`.
+    """The utterances of any listing, of a folder, or of a known corpus and split such as `timit:test`.
 
-    A folder's files that give no utterance are added to `problems`, or else named in a warning.
+    A folder's files that give no utterance are added to `problems`, or else named in a warning. A listing's
+    first bad row is an error if `strict`, and otherwise they all go to `problems` too.
     """
     name, _, split = source.partition(":")
-    if Path(source).expanduser().is_dir():
-        utterances, faults = read_folder(Path(source).expanduser())
-        if not utterances:
+    if (path := Path(source).expanduser()).is_file() or (path.is_dir() and is_listed(path)):
+        return read_manifest(path, need_text, root, None if strict else problems)
+    if path.is_dir():
+        utterances, faults = read_folder(path)
+        if not utterances and strict:
             raise ValueError(f"{source} has no audio with a transcript. {faults[0]}")
         if problems is not None:
             problems += faults
         elif faults:
             log.warning("\n  ".join([f"{len(faults)} files of {source} are left out:", *faults]))
         return utterances
-    if Path(source).expanduser().is_file():
-        return read_manifest(Path(source).expanduser(), need_text)
     if name not in READERS and split not in SPLITS:
         raise FileNotFoundError(f"{source}: not a manifest or a folder, nor a corpus and split such as an4:test.")
     if name == "librispeech":  # Its folders are splits too, and only the one that is asked for has to be there.

@@ -3,7 +3,7 @@
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from asrkit.records import Utterance
@@ -19,6 +19,7 @@ class Corpus:
     Attributes:
         lexicon: the corpus's own pronouncing dictionary.
         timit_labels: the phones are TIMIT's 61, to be folded for training and scoring.
+        problems: the files that gave no utterance, and why.
     """
 
     train: list[Utterance]
@@ -27,6 +28,7 @@ class Corpus:
     lexicon: Path | None = None
     timit_labels: bool = False
     timit_dictionary: Path | None = None
+    problems: list[str] = field(default_factory=list)
 
 
 def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utterance]]:
@@ -36,7 +38,7 @@ def hold_out(utterances: Sequence[Utterance]) -> tuple[list[Utterance], list[Utt
     """
     groups = defaultdict(list)
     for utterance in utterances:
-        groups[utterance.speaker or Path(utterance.audio).as_posix()].append(utterance.id)
+        groups[utterance.speaker or utterance.audio].append(utterance.id)
     members = list(groups.values()) if len(groups) > 1 else [[utterance.id] for utterance in utterances]
     if len(members) < 2:
         raise ValueError("One utterance cannot be split into train and dev. Give data.dev too.")

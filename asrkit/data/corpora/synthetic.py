@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 
 from asrkit.data.corpora.base import Corpus
-from asrkit.data.manifest import read_manifest
+from asrkit.data.formats import read_manifest
 from asrkit.data.synthesis.language import LEXICON, SILENCE
 from asrkit.records import Span
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from asrkit.data.audio import SUFFIXES, native_rate
-from asrkit.data.manifest import file_ids
+from asrkit.data.formats.rows import file_ids
 from asrkit.files import StrPath, read_lines
 from asrkit.records import Span, Utterance
 from asrkit.text.phones import PAUSE_LABELS
