@@ -25,7 +25,7 @@ save_seconds: 300  # between saves of last.ckpt within an epoch
 init_from: null  # a checkpoint, a run directory or a Hugging Face id
 lm: null  # an ARPA file; by default one is estimated from the training text
 lexicon: null  # a file, cmudict, letters, or words for a model of each whole word
-join_words: 0  # how often each recording of a single word is also joined into varied strings, to learn and tune on
+join_words: 0  # how often each recording of a single word is also joined into strings, to learn and tune on
 vtln: false  # train and recognise with each speaker warped to the same vocal tract
 metric: null  # wer or cer; by default cer only for scripts without spaces
 epoch_scale: 1.0  # multiplies the number of epochs
@@ -96,8 +96,8 @@ hybrid:
   frame_ms: 10  # of the states, unless a GMM sets it
 
 templates:
-  examples: 48  # of each word, at most
-  count: 8  # kept for each word
+  examples: 96  # of each word, at most
+  count: 16  # kept for each word
   averaging: 2  # rounds; with 0 the chosen examples are the templates
 
 align:

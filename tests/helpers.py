@@ -1,6 +1,7 @@
 """References by enumeration, and ways to run asrkit as a user does."""
 
 import json
+import re
 import subprocess
 import sys
 from collections import defaultdict
@@ -41,6 +42,39 @@ def write_manifest(path, rows):
 
 def rows_of(utterances):
     return [{"id": u.id, "audio": u.audio, "text": u.text, "speaker": u.speaker} for u in utterances]
+
+
+def mutated(text, rng):
+    """With a few pieces cut, doubled, or replaced by what troubles parsers."""
+    pieces = re.findall(r"\w+|.", text, re.DOTALL)
+    awkward = [
+        "",
+        "\n",
+        "\t",
+        " ",
+        '"',
+        ",",
+        ";",
+        "-1",
+        "1e999",
+        "nan",
+        "9" * 30,
+        "null",
+        "[]",
+        "{}",
+        "\\",
+        "\0",
+        "é",
+        "\udcff",
+        "(",
+        "<",
+        "/",
+        "²",
+    ]
+    for _ in range(rng.randint(1, 3)):
+        start = rng.randrange(len(pieces) + 1)
+        pieces[start : start + rng.choice([0, 1, 1, 1, 5, 99])] = [rng.choice([*awkward, *pieces[:20]])]
+    return "".join(pieces)
 
 
 def labellings(log_probs):

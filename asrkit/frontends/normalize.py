@@ -3,12 +3,13 @@
 from collections.abc import Iterable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from asrkit.frames import valid_mask, zero_padding
 
-KINDS = ("none", "mean", "speaker", "blend", "utterance", "corpus")
-PRIOR_FRAMES = 60
+KINDS = ("none", "mean", "speaker", "local", "utterance", "corpus")
+LOCAL_REACH, LOCAL_SHARE = 45, 0.9
 VARIANCE_FLOOR = 1e-4  # A constant feature stays near zero instead of having its rounding errors magnified.
 
 
@@ -18,8 +19,9 @@ class Normalizer(nn.Module):
     Args:
         kind: `utterance` uses each utterance's mean and variance, and `corpus` those of the training corpus.
             `mean` uses the utterance's mean and the corpus's variance. So does `speaker`, unless it is given the mean
-            of each utterance's speaker. `blend` is `corpus`, less the utterance's own mean as if 60 average frames
-            came with it, which suits both single words and sentences. Corpus statistics are 0 and 1 until `fit`.
+            of each utterance's speaker. `local` is `corpus`, less most of the mean of the 45 frames to each side, with
+            average frames past the ends. It treats a word alike alone and in a string.
+            Corpus statistics are 0 and 1 until `fit`.
     """
 
     mean: Tensor
@@ -39,14 +41,14 @@ class Normalizer(nn.Module):
         if self.kind == "speaker" and speaker_means is not None:
             return zero_padding(x - speaker_means, lengths) / self.deviation
         x = self._centred(x, lengths)
-        if self.kind == "blend":
-            x = zero_padding(x - _average(x, lengths + PRIOR_FRAMES), lengths)
+        if self.kind == "local":
+            x = zero_padding(x - LOCAL_SHARE * F.avg_pool1d(x.mT, 2 * LOCAL_REACH + 1, 1, LOCAL_REACH).mT, lengths)
         if self.kind == "utterance":
             return x * (_average(x.square(), lengths) + VARIANCE_FLOOR).rsqrt()
         return x / self.deviation
 
     def _centred(self, x: Tensor, lengths: Tensor) -> Tensor:
-        return zero_padding(x - (self.mean if self.kind in ("corpus", "blend") else _average(x, lengths)), lengths)
+        return zero_padding(x - (self.mean if self.kind in ("corpus", "local") else _average(x, lengths)), lengths)
 
     @torch.no_grad()
     def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:

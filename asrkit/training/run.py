@@ -118,7 +118,7 @@ class Run:
         options = self.config["frontend"].get("sample_rate", 16000), (2, 6), self.config["seed"]
         path = self.once(
             self.folder / "strings" / f"{split}.jsonl",
-            lambda path: write_strings(path, single * self.config["join_words"], *options, varied=True),
+            lambda path: write_strings(path, single * self.config["join_words"], *options, varied=split == "train"),
         )
         warps = {u.speaker: u.warp for u in single}
         return [replace(u, warp=warps[u.speaker]) for u in read_manifest(path)] if path.stat().st_size else []

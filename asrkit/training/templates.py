@@ -27,7 +27,8 @@ from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
 
-PAUSE_KINDS = 4
+PAUSE_KINDS = 8
+QUIET_STRINGS = 200  # They give examples of pauses only.
 MISFIT = 3.0  # An example that the slope limits rule out counts as this many times the usual distance.
 
 
@@ -38,19 +39,19 @@ def _examples(run: Run, model: Model, normalize: TextNormalizer) -> tuple[dict[s
         raise ValueError("Templates need recordings of single words, or word times. For sentences, use digits_hmm.")
     others = sorted({u.name for u in run.corpus.train} - {u.name for u in usable})
     run.report(f"{len(others)} train utterances are not one word and have no word times, and are left out", others)
+    most = run.config["templates"]["examples"]
     turns, words, quiet = defaultdict[tuple, int](int), defaultdict(list), []
-    for u in [*run.strings("train"), *usable]:
+    for index, u in enumerate([*usable, *run.strings("train")[:QUIET_STRINGS]]):
         wave = read_part(u, model.sample_rate)
         x = model.features(wave[None], torch.tensor([len(wave)]), warps_of([u.warp]))[0][0]
         times, outside = torch.from_numpy(model.clock.middles(len(x))), torch.ones(len(x), dtype=torch.bool)
         for span in u.word_spans or [Span(u.text, 0, np.inf)]:
             inside, word = (span.start <= times) & (times < span.end), normalize(span.label)
             outside &= ~inside
-            if inside.any() and len(word.split()) == 1 and turns[word, u.speaker] < run.config["templates"]["examples"]:
+            if index < len(usable) and inside.any() and len(word.split()) == 1 and turns[word, u.speaker] < most:
                 turns[word, u.speaker] += 1
                 words[word].append((turns[word, u.speaker], x[inside]))
         quiet += [x[outside], x[:1], x[-1:]][: 1 if u.word_spans else 3]
-    most = run.config["templates"]["examples"]
     chosen = {word: [x for _, x in sorted(words[word], key=lambda pair: pair[0])[:most]] for word in sorted(words)}
     return chosen, torch.cat(quiet)
 

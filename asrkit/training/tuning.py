@@ -24,7 +24,7 @@ WEIGHTS = (0.1, 0.25, 0.5, 0.8, 1.2, 1.7, 2.3)
 BONUSES = (-1.0, 0.0, 1.0, 2.0, 3.5, 5.0)
 WEIGHT_FACTORS = (0.6, 0.8, 1.0, 1.25, 1.6)  # For HMMs, around the weights that made the lattices.
 BONUS_STEPS = (-2.0, -1.0, 0.0, 1.0)
-WORD_BONUSES = (-24.0, -16.0, -11.0, -7.0, -4.0, -2.0, 0.0)  # For connected words, in nats of the language model.
+WORD_BONUSES = (-16.0, -10.0, -6.0, -3.0, -1.5, 0.0, 1.5)  # For connected words, in nats of the language model.
 DECODES = 4
 # Under a flat language model, weight and bonus can stand in for each other, but only the weight carries over to another
 # model. So a bonus has to save this many errors for each step of it.

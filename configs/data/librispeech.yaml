@@ -1,6 +1,6 @@
 # Each split is one folder of the corpus, or a list of them.
 defaults:
-  - override /size: full
+  - override /size@_global_.size: full
 
 name: librispeech
 train: train-clean-100

@@ -1,5 +1,5 @@
 defaults:
-  - override /size: full
+  - override /size@_global_.size: full
 
 name: timit
 test_set: core  # or complete

@@ -7,6 +7,6 @@ defaults:
 
 name: digits_dtw
 stages: [templates, tune]
-join_words: 2
+join_words: 1
 frontend:
   deltas: 1

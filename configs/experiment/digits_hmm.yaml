@@ -8,7 +8,7 @@ defaults:
 name: digits_hmm
 stages: [gmm_mono, tune]
 lexicon: words
-join_words: 2
+join_words: 1
 decoder:
   lm_order: 1
 gmm:
@@ -17,6 +17,6 @@ gmm:
   refits: 2
   mono:
     iterations: 12
-    mixtures: 4
+    mixtures: 16
     variance_floor: 0.1
     adapt: true

@@ -10,4 +10,4 @@ energy: false
 level: true
 floor: 3.0e+6
 deltas: 2
-normalize: blend
+normalize: local
