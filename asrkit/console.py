@@ -43,8 +43,8 @@ def command() -> Iterator[None]:
 
 
 @contextmanager
-def importing() -> Iterator[None]:
-    """torch and Lightning make a million objects that never die. Collecting among them wastes seconds."""
+def lasting() -> Iterator[None]:
+    """For imports and corpora, which make millions of objects that never die. Collecting among them wastes seconds."""
     gc.disable()
     try:
         yield

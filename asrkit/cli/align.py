@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from asrkit.cli import options
-from asrkit.console import importing, track
+from asrkit.console import lasting, track
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def align(
     imports: options.Imports = None,
 ) -> None:
     """Find where each word and phone of the transcripts lies in the audio."""
-    with importing():
+    with lasting():
         from asrkit.aligning import Writer, align_all
         from asrkit.data.corpora import read_utterances
 

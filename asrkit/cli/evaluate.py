@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from asrkit.cli import options
-from asrkit.console import importing, track
+from asrkit.console import lasting, track
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ def evaluate(
     imports: options.Imports = None,
 ) -> None:
     """Transcribe a corpus and print its error rate."""
-    with importing():
+    with lasting():
         from asrkit import evaluation
         from asrkit.data.corpora import read_utterances
 

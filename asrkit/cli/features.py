@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from asrkit.cli import options
-from asrkit.console import importing, track
+from asrkit.console import lasting, track
 from asrkit.files import output_path, replacing, suggest, write_text
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def features(
     imports: options.Imports = None,
 ) -> None:
     """Write each input's (frames, values) matrix of float32: log-mel energies unless told otherwise."""
-    with importing():
+    with lasting():
         from asrkit.archives import append_ark, write_npy
         from asrkit.data.inputs import read_inputs
         from asrkit.extraction import matrices

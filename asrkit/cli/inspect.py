@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from asrkit.cli import options
-from asrkit.console import importing, track
+from asrkit.console import lasting, track
 from asrkit.files import some
 from asrkit.records import Utterance
 
@@ -64,7 +64,7 @@ def inspect(
     root: options.Root = None,
 ) -> None:
     """Print a corpus's hours, speakers, rates, lengths, missing words and problems. With a problem, exit with 1."""
-    with importing():
+    with lasting():
         from asrkit.data.corpora import read_utterances
 
     problems: list[str] = []

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from asrkit.console import importing
+from asrkit.console import lasting
 
 if TYPE_CHECKING:
     from asrkit.recognizer import Recognizer
@@ -43,7 +43,7 @@ Json = Annotated[bool, Option("--json", help="Print the score record as JSON.")]
 
 
 def open_model(source: str, imports: list[str] | None, device: str | None, precision: str | None) -> "Recognizer":
-    with importing():
+    with lasting():
         from asrkit.loader import load
 
     for module in imports or ():

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from asrkit.cli import options
-from asrkit.console import importing
+from asrkit.console import lasting
 from asrkit.files import replacing
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ def plot(
         raise FileExistsError(f"{out} exists already. Choose another --out.")
     if text and not model:
         raise ValueError("--text needs --model, to align it.")
-    with importing():
+    with lasting():
         from asrkit.data.audio import audio_seconds, native_rate, read_audio
         from asrkit.reports.speech import speech_figure
 

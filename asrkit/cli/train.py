@@ -5,12 +5,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from asrkit.console import command, importing
+from asrkit.console import command, lasting
 
 
 def _job(config: dict[str, Any]) -> None:
     with command():
-        with importing():
+        with lasting():
             from asrkit.training.stages import train
 
         train(config)

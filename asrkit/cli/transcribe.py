@@ -11,7 +11,7 @@ from typer import Exit, Option
 
 from asrkit import labels
 from asrkit.cli import options
-from asrkit.console import importing, track
+from asrkit.console import lasting, track
 from asrkit.files import output_path, write_text
 from asrkit.records import Hypothesis, Span, Utterance
 
@@ -50,7 +50,7 @@ def transcribe(
     imports: options.Imports = None,
 ) -> None:
     """Print `id words...` for each input, in the order given."""
-    with importing():
+    with lasting():
         from asrkit.data.inputs import read_inputs
 
     utterances = read_inputs(inputs, root)

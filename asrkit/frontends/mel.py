@@ -69,8 +69,9 @@ class MelFrontend(Frontend):
 
     def filtered(self, spectra: Tensor, warps: Tensor | None, repeats: int = 1) -> Tensor:
         """(N, bins * repeats) to (N, filters). With (B,) `warps`, the rows are B utterances of equal length."""
-        filters = (self.filterbank()[None] if warps is None else self.warped_filters(warps)).to(spectra.dtype)
-        return (spectra.unflatten(0, (len(filters), -1)) @ filters.repeat_interleave(repeats, 1)).flatten(0, 1)
+        filters = self.filterbank() if warps is None else self.warped_filters(warps).squeeze(0)
+        filters = filters.to(spectra.dtype).repeat_interleave(repeats, -2)
+        return (spectra.unflatten(0, (*filters.shape[:-2], -1)) @ filters).flatten(0, -2)
 
     def log_mel(self, frames: Tensor, warps: Tensor | None) -> Tensor:
         spectrum = torch.view_as_real(torch.fft.rfft(self.windowed(frames, self.fft_size)))

@@ -1,7 +1,7 @@
 """Connectionist temporal classification (Graves, Fernández, Gomez and Schmidhuber, 2006) as a chain."""
 
+import operator
 from collections.abc import Sequence
-from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -46,9 +46,9 @@ def ctc_graph(network: Network, nodes: list[int]) -> Graph:
     return Graph.of(outputs, arcs, initial, final)
 
 
-def frames_needed(target: Sequence[int]) -> int:
+def frames_needed(target: Sequence[object]) -> int:
     """A label takes a frame, and a repeated label needs a blank before it."""
-    return len(target) + sum(a == b for a, b in pairwise(target))
+    return len(target) + sum(map(operator.eq, target, target[1:]))
 
 
 def ctc_loss(

@@ -107,11 +107,14 @@ def _analysis(
     folder: Path, split: str, metric: str, corpus: Corpus, recognizer: Recognizer, embed: bool
 ) -> dict[str, Any]:
     errors, utterances = Errors(*scored_texts(folder, split, metric)), {u.id: u for u in getattr(corpus, split)}
-    lexicon = recognizer.language.lexicon if metric == "wer" and recognizer.language.tokenizer.kind == "phone" else None
+    language = recognizer.language
+    lexicon = language.lexicon if metric == "wer" and language.tokenizer.kind == "phone" else None
 
     def units(text: str) -> list[str]:
         if lexicon:
             return [phone for word in text.split() for phone in (lexicon.likeliest(word) if word in lexicon else ["?"])]
+        if metric == "per" and language.lexicon and not language.timit_set:  # A word that it lacks stands as itself.
+            return [phone if phone in language.tokenizer.ids else "?" for phone in text.split()]
         return text.split() if metric == "per" else list(text.replace(" ", ""))
 
     worst = [
@@ -127,7 +130,11 @@ def _analysis(
     return {
         "speakers": errors.speakers({key: u.speaker for key, u in utterances.items()}),
         "confusions": errors.confusions(),
-        "unit": "Phone" if lexicon or metric == "per" else "Letter",
+        "unit": "Word"
+        if lexicon and lexicon.phones == {*lexicon}
+        else "Phone"
+        if lexicon or metric == "per"
+        else "Letter",
         "matrix": errors.matrix(units),
         "worst": worst,
     }

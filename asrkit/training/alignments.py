@@ -26,7 +26,7 @@ def alignable(run: Run, recognizer: Recognizer) -> list[Utterance]:
             raise ValueError("the transcript is empty")
 
     train = run.usable(run.corpus.train, check) + run.strings("train")
-    return run.fitting(train, recognizer.model, lambda u: states * hmm.transcript_network(u, language).shortest)
+    return run.fitting(train, recognizer.model, (states * hmm.transcript_network(u, language).shortest for u in train))
 
 
 def align(recognizer: Recognizer, utterances: Sequence[Utterance]) -> list[np.ndarray]:

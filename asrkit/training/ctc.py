@@ -61,11 +61,11 @@ class CTCObjective:
 
 
 def train_ctc(run: Run, previous: Recognizer | None) -> Recognizer:
-    language, train = ctc_language(run)
+    language, train, texts = ctc_language(run)
     parts = transfer.parts(run)
     parts["head"] = parts["head"] | {"output_dim": len(language.tokenizer.tokens)}
     recognizer = Recognizer(Model(parts), language)
-    train = run.fitting(train, recognizer.model, lambda u: frames_needed(language.tokenizer.encode(language.target(u))))
+    train = run.fitting(train, recognizer.model, map(frames_needed, map(language.tokenizer.split, texts)))
     check_search(run, recognizer)
     initialise(run, recognizer, train)
     objectives = (CTCObjective(recognizer, utterances) for utterances in (train, run.short_dev))

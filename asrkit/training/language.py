@@ -57,16 +57,16 @@ def _text_side(run: Run, kind: str, earlier: Recognizer | None) -> Language:
     return language
 
 
-def ctc_language(run: Run) -> tuple[Language, list[Utterance]]:
-    """The text side, and the training utterances whose transcripts it can use."""
-    language = _text_side(run, kind := token_kind(run), run.source)
+def ctc_language(run: Run) -> tuple[Language, list[Utterance], list[str]]:
+    """The text side, the training utterances whose transcripts it can use, and their targets."""
+    language, texts = _text_side(run, kind := token_kind(run), run.source), list[str]()
 
     def check(utterance: Utterance) -> None:
-        if not language.target(utterance):
+        if not (target := language.target(utterance)):
             raise ValueError("the transcript is empty")
+        texts.append(target)
 
     train = run.usable(run.corpus.train, check)
-    texts = [language.target(u) for u in train]
     options = {key: value for key, value in run.config["tokenizer"].items() if key != "kind"}
     if run.source and not options and (old := run.source.language.tokenizer).kind == kind:
         if old.pieces is not None:
@@ -74,8 +74,8 @@ def ctc_language(run: Run) -> tuple[Language, list[Utterance]]:
         elif kind == "char" and language.normalizer.lowercase:
             old = Tokenizer(kind, list(dict.fromkeys(token.lower() for token in old.tokens)))
         if all(old.ids.keys() >= set(old.split(text)) for text in texts):  # A small corpus should not cost tokens.
-            return replace(language, tokenizer=old), train
-    return replace(language, tokenizer=Tokenizer.train(kind, texts, **options)), train
+            return replace(language, tokenizer=old), train, texts
+    return replace(language, tokenizer=Tokenizer.train(kind, texts, **options)), train, texts
 
 
 def hmm_language(run: Run, earlier: Recognizer | None = None) -> tuple[Language, bool]:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -155,17 +155,16 @@ class Run:
             raise ValueError("No training utterance is usable.")
         return kept
 
-    def fitting(
-        self, utterances: Sequence[Utterance], model: Model, needed: Callable[[Utterance], int]
-    ) -> list[Utterance]:
+    def fitting(self, utterances: Sequence[Utterance], model: Model, needed: Iterable[int]) -> list[Utterance]:
         """The training utterances that give the model at least the frames that their transcripts need."""
         samples = torch.tensor([round(u.seconds * model.sample_rate) for u in utterances])
-        frames = dict(zip((u.id for u in utterances), model.output_lengths(samples).tolist()))
+        counts = zip(needed, model.output_lengths(samples).tolist())
 
         def check(u: Utterance) -> None:
-            if (least := needed(u)) > frames[u.id]:
+            least, frames = next(counts)
+            if least > frames:
                 raise ValueError(
-                    f"the transcript is too long: it needs {least} frames, and {u.seconds:.2f} s gives {frames[u.id]}"
+                    f"the transcript is too long: it needs {least} frames, and {u.seconds:.2f} s gives {frames}"
                 )
 
         return self.usable(utterances, check)

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from asrkit.console import lasting
 from asrkit.decoding.search import check_name
 from asrkit.files import suggest
 from asrkit.loader import load
@@ -58,7 +59,8 @@ def train(config: dict[str, Any]) -> None:
             processes.once(home / "config.yaml", lambda _: save_config(config, home), main)
             if not main:
                 processes.wait_for(home / "corpus.json")
-            run = Run.prepare(config, home, main)
+            with lasting():
+                run = Run.prepare(config, home, main)
             log.info(f"Run directory: {home}")
             recognizer = _run_stages(run)
         except BaseException:
