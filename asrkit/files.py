@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 StrPath = str | os.PathLike[str]
+LISTINGS = tuple(suffix + zipped for suffix in (".jsonl", ".json", ".csv", ".tsv") for zipped in ("", ".gz"))
 LONGEST_LINE = 1 << 26  # Characters. A few kilobytes of gzip could otherwise fill the memory.
 
 
@@ -48,6 +49,11 @@ def replacing(path: StrPath) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def check_new(*paths: Path) -> None:
+    for path in filter(Path.exists, paths):
+        raise FileExistsError(f"{path} exists already. Choose another --out.")
 
 
 def write_text(path: StrPath, text: str) -> None:

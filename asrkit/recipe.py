@@ -5,13 +5,20 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from asrkit.console import command, log
 from asrkit.files import suggest, write_text
 from asrkit.reports.tables import table
 from asrkit.scoring.runs import System, read_results
+
+
+def _explain(kind: type[BaseException], error: BaseException, trace: Any) -> None:
+    """A recipe is a script with no function around it, and a fault in its input gets one line all the same."""
+    if not isinstance(error, ValueError | OSError):
+        return sys.__excepthook__(kind, error, trace)
+    print(f"error: {error}", file=sys.stderr)
 
 
 class Recipe:
@@ -26,6 +33,7 @@ class Recipe:
         parser.add_argument("--table", action="store_true", help="train nothing, and list what is finished")
         self.options, self.common, self.runs = parser.parse_intermixed_args(), common, dict[str, list[Path]]()
         self.folder, self.sections = self.options.out, [f"# Results: {name}"]
+        sys.excepthook = _explain
 
     def setting(self, key: str) -> str | None:
         """The value that the user gave a key."""
@@ -34,11 +42,12 @@ class Recipe:
     def train(self, systems: Mapping[str, Sequence[str]]) -> None:
         """A finished run is skipped, a stopped one goes on, and one with other settings is refused."""
         only = self.options.only.split(",") if self.options.only else systems
-        with command():
-            for name in set(only) - systems.keys():
-                raise ValueError(f"There is no system {name!r}. {suggest(name, systems)}")
+        for name in set(only) - systems.keys():
+            raise ValueError(f"There is no system {name!r}. {suggest(name, systems)}")
         for name, own in systems.items():
-            for seed in self.options.seeds.split(",")[: 1 if name.startswith(("gmm", "align")) else None]:
+            for seed in self.options.seeds.split(",")[
+                : 1 if name.startswith(("gmm", "align", "digits", "graves2006_hmm")) else None
+            ]:
                 given = [
                     *self.common,
                     *own,
@@ -94,4 +103,4 @@ class Recipe:
         )
         write_text(self.folder / "RESULTS.md", text := "\n\n".join(self.sections) + "\n")
         print(text, end="")
-        log.info(f"The table is in {self.folder / 'RESULTS.md'}")
+        print(f"The table is in {self.folder / 'RESULTS.md'}", file=sys.stderr)

@@ -21,7 +21,7 @@ from asrkit.data.batching import by_length, pad, read_batches, read_some
 from asrkit.data.pauses import LONG_SECONDS, pieces
 from asrkit.decoding.building import build_search
 from asrkit.decoding.joining import joined
-from asrkit.decoding.search import TWO_LEVEL_SECONDS, Search, Settings, configure, gives_phones, kind_of
+from asrkit.decoding.search import TWO_LEVEL_SECONDS, Kind, Search, Settings, configure, gives_phones, kind_of
 from asrkit.files import StrPath
 from asrkit.model import Model
 from asrkit.records import Alignment, Hypothesis, Utterance
@@ -236,7 +236,7 @@ class Recognizer:
 
     def _decode(self, batch: Scored, nbest: int, times: bool) -> list[list[Hypothesis]]:
         ranked = self.search(nbest)(batch.scores, batch.lengths)
-        if times and kind_of(self.model.head) == "a CTC":
+        if times and kind_of(self.model.head) == Kind.CTC:
             from asrkit.decoding.times import add_times
 
             seconds = [len(wave) / self.model.sample_rate for wave in batch.waves]

@@ -8,6 +8,7 @@ import yaml
 
 from asrkit.files import write_text
 
+RUN_FORMAT = 1
 _FREE = (
     *("run_dir", "resume", "name", "logger", "report", "save_seconds", "data.root", "data.workers"),
     *(f"trainer.{key}" for key in ("accelerator", "enable_progress_bar", "log_every_n_steps", "max_time", "profiler")),

@@ -36,7 +36,8 @@ def align(
 ) -> None:
     """Find where each word and phone of the transcripts lies in the audio."""
     with lasting():
-        from asrkit.aligning import Writer, align_all
+        from asrkit.aligning import align_all
+        from asrkit.alignment.writer import Writer
         from asrkit.data.corpora import read_utterances
 
     problems: list[str] = []

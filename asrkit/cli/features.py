@@ -1,5 +1,6 @@
 """`asrkit features`."""
 
+import json
 import logging
 from contextlib import ExitStack
 from enum import StrEnum
@@ -10,7 +11,7 @@ from typer import Exit, Option
 
 from asrkit.cli import options
 from asrkit.console import lasting, track
-from asrkit.files import output_path, replacing, suggest, write_text
+from asrkit.files import check_new, output_path, replacing, suggest, write_text
 
 log = logging.getLogger(__name__)
 
@@ -22,16 +23,21 @@ class Format(StrEnum):
     ark = "ark"
 
 
-def _frontend(name: str, settings: list[str]) -> Any:
-    import yaml
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text.lower())
+    except ValueError:
+        return text
 
+
+def _frontend(name: str, settings: list[str]) -> Any:
     from asrkit.model import build_part
 
     if name not in FRONTENDS:
         raise ValueError(f"There is no front end {name!r}. {suggest(name, FRONTENDS)}")
     try:
-        values = {key: yaml.safe_load(value) for key, value in (setting.split("=", 1) for setting in settings)}
-    except (ValueError, yaml.YAMLError):
+        values = {key: _value(value) for key, value in (setting.split("=", 1) for setting in settings)}
+    except ValueError:
         raise ValueError("Write each --set as KEY=VALUE, such as num_mels=80.") from None
     return build_part("frontend", values | {"_target_": f"asrkit.frontends.{FRONTENDS[name]}"})
 
@@ -66,8 +72,7 @@ def features(
     utterances = list({u.id: u for u in read_inputs(inputs, root)}.values())
     paths = {u.id: output_path(out, u.id, "npy") for u in utterances if format == Format.npy}
     ark, scp = (out / f"feats.{suffix}" for suffix in ("ark", "scp"))
-    if taken := [path for path in list(paths.values()) or (ark, scp) if path.exists()]:
-        raise FileExistsError(f"{taken[0]} exists already. Choose another --out.")
+    check_new(*paths.values() or (ark, scp))
     if model:
         source: Any = options.open_model(model, imports, "cpu" if frontend else device, None).using(vtln)
         source = source.model.frontend if frontend else source

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from asrkit.files import read_lines, some, suggest
+from asrkit.files import LISTINGS, check_new, read_lines, some, suggest
 from asrkit.records import Utterance
 from asrkit.text.normalize import TextNormalizer
 
@@ -40,8 +40,7 @@ def lm(
     unit = unit or ("token" if model else "phone" if lexicon else "word")
     if unit not in UNITS:
         raise ValueError(f"There is no unit {unit!r}. {suggest(unit, UNITS)}")
-    if out.exists():
-        raise FileExistsError(f"{out} exists already. Choose another --out.")
+    check_new(out)
     language = Language(Tokenizer("char", []), TextNormalizer(not exact, not exact))
     if model:
         from asrkit import checkpoint
@@ -76,8 +75,7 @@ def lm(
 
 def _sentences(source: str, split: Splitter) -> Iterator[list[str]]:
     utterances: Iterator[Utterance] | list[Utterance]
-    is_table = source.lower().removesuffix(".gz").endswith((".jsonl", ".json", ".csv", ".tsv"))
-    if is_table or Path(source).is_dir() or (":" in source and not Path(source).exists()):
+    if source.lower().endswith(LISTINGS) or Path(source).is_dir() or (":" in source and not Path(source).exists()):
         from asrkit.data.corpora import read_utterances
 
         utterances = read_utterances(source)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from asrkit.cli import options
 from asrkit.console import lasting
-from asrkit.files import replacing
+from asrkit.files import check_new, replacing
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +31,7 @@ def plot(
     """Draw the waveform, spectrograms, log-mel energies and pitch on one time axis, and one frame's envelopes."""
     if out.suffix.lower() not in SUFFIXES:
         raise ValueError(f"{out}: name the picture {', '.join(SUFFIXES)}.")
-    if out.exists():
-        raise FileExistsError(f"{out} exists already. Choose another --out.")
+    check_new(out)
     if text and not model:
         raise ValueError("--text needs --model, to align it.")
     with lasting():

@@ -12,7 +12,7 @@ from typer import Exit, Option
 from asrkit import labels
 from asrkit.cli import options
 from asrkit.console import lasting, track
-from asrkit.files import output_path, write_text
+from asrkit.files import check_new, output_path, write_text
 from asrkit.records import Hypothesis, Span, Utterance
 
 log = logging.getLogger(__name__)
@@ -60,8 +60,7 @@ def transcribe(
         raise ValueError(f"{format} cannot hold an N-best list. Use --format text or jsonl.")
     suffix = "txt" if format == Format.text else str(format)
     paths = [output_path(out, u.id, suffix) for u in utterances] if out else []
-    if taken := [path for path in paths if path.exists()]:
-        raise FileExistsError(f"{taken[0]} exists already. Choose another --out.")
+    check_new(*paths)
     recognizer = options.open_model(model, imports, device, precision).using(
         search=search,
         lm=lm,

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from asrkit.decoding import vocabulary
-from asrkit.decoding.greedy import checked_lengths, checked_scores, joiner
+from asrkit.decoding.shared import checked_lengths, checked_scores, joiner
 from asrkit.files import some
 from asrkit.kernels import cuda
 from asrkit.kernels.beam import LN10, MAY, MUST, NEVER, NO_WORD, Rules, beam_search

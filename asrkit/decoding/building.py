@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from asrkit.decoding.greedy import GreedySearch
 from asrkit.decoding.search import OPTIONS, Search, Settings, check_name, kind_of
+from asrkit.files import some
 from asrkit.heads import HMM, Templates
 from asrkit.model import Model
 from asrkit.text.language import Language
@@ -68,6 +69,8 @@ def _vocabulary(settings: Settings, language: Language) -> "tuple[Lexicon, Ngram
             (word, tokenizer.split(spell(word)), 1.0) for word in map(language.normalizer, words) if " " not in word
         )
         lexicon = Lexicon(entry for entry in spelled if entry[1] and tokenizer.ids.keys() >= set(entry[1]))
+        if not grammar and (lost := [word for word in words if language.normalizer(word) not in lexicon]):
+            log.info(f"The model's tokens cannot spell {len(lost)} of the words: {some(lost)}")
     if grammar:
         lexicon = grammar_lexicon(grammar, lexicon, hint)
         return grammar_lexicon(grammar, lexicon.in_phones(tokenizer.ids), hint), NgramLM.uniform(lexicon)

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from asrkit.decoding.greedy import checked_scores, no_reading
+from asrkit.decoding.shared import checked_scores, no_reading
 from asrkit.decoding.words import Segment, WordModels
 from asrkit.kernels.threads import map_threads
 from asrkit.kernels.words import match_ranges, one_pass, through
@@ -15,6 +15,7 @@ from asrkit.records import Hypothesis
 from asrkit.text.automaton import Automaton
 
 MOST_CELLS = 100_000_000  # In the tables of one utterance, at 12 bytes each.
+MOST_STEPS = 20_000_000_000  # States times pairs of frames, which is a minute or two.
 Counts = tuple[int, int] | None
 Found = list[tuple[float, list[Segment]]]
 Level = tuple[np.ndarray, np.ndarray, np.ndarray]  # For each state and boundary: the score, last arc and its origin.
@@ -58,7 +59,7 @@ class WordSearch:
 
     def __call__(self, scores: Tensor, lengths: Tensor) -> list[list[Hypothesis]]:
         def search(row: np.ndarray) -> list[Hypothesis]:
-            return self.hypotheses(self.models.closed(row)) or [
+            return self.hypotheses(self.models.prepared(row)) or [
                 no_reading(len(row) * self.models.clock.step, self.beam)
             ]
 
@@ -171,6 +172,12 @@ class TwoLevel(_ByLevels):
         automaton, size = self.automaton, len(scores) + 1
         pairs, owners = np.unique([automaton.sources, automaton.targets], return_inverse=True, axis=1)
         self.check_size(pairs.shape[1] * size * size)
+        if (
+            steps := int(np.diff(self.models.forward.first_state)[automaton.labels].sum()) * size * size // 2
+        ) > MOST_STEPS:
+            raise ValueError(
+                f"two_level would take {steps:,} steps, past its limit of {MOST_STEPS:,}. Use level_building."
+            )
         best, winners = np.full((pairs.shape[1], size, size), -np.inf), np.zeros((pairs.shape[1], size, size), np.int32)
         for arc, (word, weight, pair) in enumerate(zip(automaton.labels, self.weights, owners)):
             match_ranges(self.models.forward, word, scores, weight, best[pair], winners[pair], arc)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from asrkit.data.batching import pad
 from asrkit.decoding.beam import BeamSearch
-from asrkit.decoding.greedy import checked_scores, joiner
+from asrkit.decoding.shared import checked_scores, joiner
 from asrkit.graphs.ctc import ctc_chain
 from asrkit.graphs.sweeps import total_score
 from asrkit.kernels.prefix import prefix_search

@@ -1,8 +1,10 @@
 """Search settings, and how a user's options change them."""
 
+import logging
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from torch import Tensor, nn
@@ -11,17 +13,29 @@ from asrkit.files import StrPath, suggest
 from asrkit.heads import HMM, Templates
 from asrkit.records import Hypothesis
 from asrkit.text.language import Language
-from asrkit.text.lexicon import Lexicon
+from asrkit.text.lexicon import SMALL_LEXICON, Lexicon
 
 if TYPE_CHECKING:
     from asrkit.text.ngram import NgramLM
 
+log = logging.getLogger(__name__)
+
 Search = Callable[[Tensor, Tensor], list[list[Hypothesis]]]
 CONNECTED = ("one_pass", "two_level", "level_building")
+
+
+class Kind(StrEnum):
+    """Of a model, as messages name it."""
+
+    CTC = "a CTC"
+    HMM = "an HMM"
+    TEMPLATES = "a template"
+
+
 FITTING = {
-    "a CTC": ("greedy", "beam", "prefix", *CONNECTED),
-    "an HMM": ("viterbi", "astar", *CONNECTED),
-    "a template": CONNECTED,
+    Kind.CTC: ("greedy", "beam", "prefix", *CONNECTED),
+    Kind.HMM: ("viterbi", "astar", *CONNECTED),
+    Kind.TEMPLATES: CONNECTED,
 }
 _LANGUAGE = {"lm", "lexicon", "lm_weight", "bonus"}
 _CONSTRAINTS = {"grammar", "num_words"}
@@ -59,11 +73,11 @@ class Settings:
     num_words: tuple[int, int] | None = None
 
 
-def kind_of(head: nn.Module) -> str:
-    return "an HMM" if isinstance(head, HMM) else "a template" if isinstance(head, Templates) else "a CTC"
+def kind_of(head: nn.Module) -> Kind:
+    return Kind.HMM if isinstance(head, HMM) else Kind.TEMPLATES if isinstance(head, Templates) else Kind.CTC
 
 
-def check_name(name: str, kind: str) -> None:
+def check_name(name: str, kind: Kind) -> None:
     if name not in OPTIONS:
         raise ValueError(f"There is no search {name!r}. {suggest(name, OPTIONS)}")
     if name not in FITTING[kind]:
@@ -83,7 +97,7 @@ def word_counts(value: int | str | tuple[int, int]) -> tuple[int, int]:
     return least, most
 
 
-def _chosen(settings: Settings, kind: str, search: str | None, needed: set[str]) -> Settings:
+def _chosen(settings: Settings, kind: Kind, search: str | None, needed: set[str]) -> Settings:
     """The search that was named, or else the present one, or else the first that takes all the options."""
     fitting = [name for name in OPTIONS if name in FITTING[kind] and needed <= OPTIONS[name]]
     name = search or (settings.name if settings.name in fitting or not fitting else fitting[0])
@@ -91,7 +105,7 @@ def _chosen(settings: Settings, kind: str, search: str | None, needed: set[str])
     if refused := sorted(needed - OPTIONS[name]):
         other = f"Use {' or '.join(fitting)}." if fitting else f"No search for {kind} model takes all that was given."
         raise ValueError(f"The {name} search takes no {' or '.join(refused)}. {other}")
-    if kind == "a CTC" and (name in CONNECTED) != (settings.name in CONNECTED):
+    if kind == Kind.CTC and (name in CONNECTED) != (settings.name in CONNECTED):
         settings = replace(settings, lm_weight=0.5, bonus=None)  # The tuned ones may be those of a model over tokens.
     return replace(settings, name=name, beam=settings.beam if BEAMS[name] == BEAMS[settings.name] else BEAMS[name])
 
@@ -99,7 +113,7 @@ def _chosen(settings: Settings, kind: str, search: str | None, needed: set[str])
 def configure(
     settings: Settings,
     language: Language,
-    kind: str,
+    kind: Kind,
     search: str | None = None,
     lm: "StrPath | NgramLM | None" = None,
     lexicon: Any = None,
@@ -124,7 +138,7 @@ def configure(
     needed = {*numbers, *(name for name, value in others.items() if value is not None), *["nbest"] * (nbest > 1)}
     if {"lm", "grammar"} <= needed:
         raise ValueError("A grammar takes the language model's place. Give only one of them.")
-    settings, is_ctc = _chosen(settings, kind, search, needed), kind == "a CTC"
+    settings, is_ctc = _chosen(settings, kind, search, needed), kind == Kind.CTC
     if lexicon is not None:
         words = Lexicon.of(lexicon).normalized(language.normalizer)
         language = replace(language, lexicon=words, lm=_covering(words, language, settings.closed, is_ctc))
@@ -133,6 +147,9 @@ def configure(
         from asrkit.decoding.vocabulary import is_over_tokens
 
         language, closed = replace(language, lm=(model := _ngram(lm))), settings.closed and language.lexicon is not None
+        gives_words = language.tokenizer.kind != "phone" or lexicon is not None
+        if settings.name in CONNECTED and gives_words and is_over_tokens(model, language.tokenizer.tokens) and is_ctc:
+            raise ValueError(f"{model.name} is over tokens, and the {settings.name} search needs a model over words.")
         if language.tokenizer.kind == "phone" and lexicon is None and not _whole_words(language):
             closed = language.lexicon is not None and not is_over_tokens(model, language.tokenizer.tokens)
         # A CTC model's tuned weights belong to its old language model. An HMM's mostly follow its acoustic scores.
@@ -140,10 +157,15 @@ def configure(
     if grammar is not None:
         from asrkit.text.grammar import read_grammar
 
-        is_phone, automaton = language.tokenizer.kind == "phone", read_grammar(grammar)
-        if of_words := not (is_phone and not settings.closed and {*automaton.words} <= language.tokenizer.ids.keys()):
+        is_phone = language.tokenizer.kind == "phone"
+        if lexicon is not None and not is_phone:
+            raise ValueError("This model spells a grammar's words itself, so it takes no lexicon beside one.")
+        automaton = read_grammar(grammar) if is_phone and not settings.closed else None
+        if of_words := not (automaton and {*automaton.words} <= language.tokenizer.ids.keys()):
             automaton = read_grammar(grammar, language.normalizer)
         language, settings = replace(language, grammar=automaton), replace(settings, closed=of_words)
+    if nbest > 1 and settings.name in CONNECTED:
+        log.info(f"The {settings.name} search lists the best string of each length, and no others.")
     if rescore is not None:
         language = replace(language, rescoring=_ngram(rescore))
     return replace(settings, **numbers), language
@@ -168,4 +190,8 @@ def _covering(lexicon: Lexicon, language: Language, over_words: bool, is_ctc: bo
     if not over_words and is_over_tokens(language.lm, language.tokenizer.tokens):
         return language.lm if is_ctc else None
     known = set(map(language.normalizer, language.lm.vocabulary))
-    return language.lm if len(known & lexicon.keys()) > min(len(known), len(lexicon)) / 20 else None
+    shared = len(known & lexicon.keys())
+    if 2 * shared > len(lexicon) or (len(lexicon) > SMALL_LEXICON and shared > len(known) / 20):
+        return language.lm
+    log.info(f"The model's language model lacks most words of {lexicon.name}, and is not used.")
+    return None

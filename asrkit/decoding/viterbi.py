@@ -11,8 +11,8 @@ from torch import Tensor
 
 from asrkit.decoding import vocabulary
 from asrkit.decoding.constraints import WordScores, as_lm
-from asrkit.decoding.greedy import checked_scores, no_reading
 from asrkit.decoding.lattice import NO_WORD, Lattice
+from asrkit.decoding.shared import checked_scores, no_reading
 from asrkit.frames import Clock
 from asrkit.graphs import hmm
 from asrkit.kernels.threads import map_threads

@@ -10,7 +10,7 @@ import numpy as np
 from asrkit.files import some
 from asrkit.graphs.hmm import SILENCE_NAME
 from asrkit.kernels.beam import LN10, Tree
-from asrkit.text.lexicon import Lexicon
+from asrkit.text.lexicon import STORED_LEXICON, Lexicon
 from asrkit.text.ngram import STORED, NgramLM
 from asrkit.text.normalize import is_unspaced
 from asrkit.text.tokenizers import marks_words
@@ -78,7 +78,11 @@ def recognisable(phones: Sequence[str], lm: NgramLM, lexicon: Lexicon | None) ->
     shared = Lexicon(((w, said, p) for w in ids if w in lexicon for said, p in lexicon[w].items()), lexicon.name)
     if len(shared) <= len(lexicon) / 20:
         check_overlap(lm.name, len(shared), ids, f"are in {lexicon.name}")
-    return lexicon if 2 * len(shared) > len(lexicon) else shared, ids
+    if 2 * len(shared) > len(lexicon):
+        return lexicon, ids
+    if lexicon.name not in (STORED_LEXICON, "CMUdict"):
+        log.info(f"{lexicon.name}: only the {len(shared):,} of its words that {lm.name} has can be recognised.")
+    return shared, ids
 
 
 def pronounced(lexicon: Lexicon, phones: Sequence[str]) -> list[Entry]:

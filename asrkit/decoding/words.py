@@ -1,7 +1,7 @@
 """Each word as a small graph, whatever the head, for the searches that take a word at a time."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -32,13 +32,18 @@ class Word(NamedTuple):
 
 
 class WordModels:
-    """`pause` may come before the first word. `closing` is a row of scores that is put after the last frame."""
+    """`pause` may come before the first word. `prepared` turns an utterance's (T, size) scores into those to search."""
 
     def __init__(
-        self, words: Mapping[str, Word], pause: Graph | None, clock: Clock, size: int, closing: np.ndarray | None = None
+        self,
+        words: Mapping[str, Word],
+        pause: Graph | None,
+        clock: Clock,
+        size: int,
+        prepared: Callable[[np.ndarray], np.ndarray] = np.asarray,
     ) -> None:
         self.names, self.words, self.pause = list(words), list(words.values()), pause
-        self.clock, self.size, self.closing = clock, size, closing
+        self.clock, self.size, self.prepared = clock, size, prepared
         self._graphs = [word.graph for word in self.words] + ([pause] if pause else [])
         self.forward = _packed(self._graphs)
 
@@ -47,9 +52,6 @@ class WordModels:
         return _packed(
             [replace(g, initial=g.final, final=g.initial, sources=g.targets, targets=g.sources) for g in self._graphs]
         )
-
-    def closed(self, scores: np.ndarray) -> np.ndarray:
-        return scores if self.closing is None else np.concatenate([scores, self.closing[None]], dtype=scores.dtype)
 
     def start(self, scores: np.ndarray, summed: bool) -> np.ndarray:
         """(T + 1,) the score of beginning the first word at each boundary."""
@@ -103,9 +105,36 @@ def _packed(graphs: Sequence[Graph]) -> Models:
     )
 
 
+def _open_edges(table: np.ndarray, sayings: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A word's model cannot know its neighbours, so a state at its edge takes the best of the tied states it might be.
+
+    Returns:
+        The table with a new output for each such group in the place of silent neighbours, the groups' members end to
+        end, and where each group starts.
+    """
+    tying, groups, size = table.astype(np.int64), dict[tuple[int, ...], int](), int(table.max()) + 1
+    padded = ([hmm.SILENCE, *said, hmm.SILENCE] for said in sayings if table.shape[1] > 1)
+    for left, phone, right in sorted({triple for phones in padded for triple in zip(phones, phones[1:], phones[2:])}):
+        possible = table[phone][
+            tuple(slice(None) if side == hmm.SILENCE else slice(side, side + 1) for side in (left, right))
+        ]
+        for state in range(table.shape[3]):
+            if len(group := tuple(np.unique(possible[..., state]).tolist())) > 1:
+                tying[phone, left, right, state] = groups.setdefault(group, size + len(groups))
+    return (
+        tying,
+        np.array([output for group in groups for output in group], int),
+        np.cumsum([0, *map(len, groups)])[:-1],
+    )
+
+
 def hmm_words(head: HMM, phones: Sequence[str], sayings: Sayings, pauses: bool, clock: Clock) -> WordModels:
-    """A triphone at a word's edge takes silence for its neighbour."""
-    tying, stay = head.table, head.stay.cpu().double()
+    tying, members, starts = _open_edges(head.table, [said for options in sayings.values() for said, _ in options])
+    stay = head.stay.cpu().double()
+    stay = torch.cat([stay, torch.tensor([stay[group].mean() for group in np.split(members, starts)[1:]])])
+
+    def prepared(scores: np.ndarray) -> np.ndarray:
+        return np.hstack([scores, np.maximum.reduceat(scores[:, members], starts, 1)]) if len(starts) else scores
 
     def word(options: Sequence[tuple[Sequence[int], float]], pause: bool) -> Word:
         network, nodes = hmm.Network(), list[int]()
@@ -117,7 +146,9 @@ def hmm_words(head: HMM, phones: Sequence[str], sayings: Sayings, pauses: bool, 
         return Word(graph, np.where(np.array(nodes) < len(tokens), nodes, -1), tokens)
 
     pause = word([([hmm.SILENCE], hmm.PAUSE)], False).graph if pauses else None
-    return WordModels({name: word(options, pauses) for name, options in sayings.items()}, pause, clock, len(stay))
+    return WordModels(
+        {name: word(options, pauses) for name, options in sayings.items()}, pause, clock, len(head.stay), prepared
+    )
 
 
 def ctc_words(tokens: Sequence[str], sayings: Sayings, clock: Clock) -> WordModels:
@@ -133,8 +164,10 @@ def ctc_words(tokens: Sequence[str], sayings: Sayings, clock: Clock) -> WordMode
             sources, targets, weights = (torch.nn.functional.pad(x, (0, 1), value=value) for x, value in arc)
             graph = replace(graph, sources=sources, targets=targets, weights=weights)
         words[name] = Word(graph, np.array(nodes), [tokens[token] for token in network.phones])
-    closing = np.where(np.isin(np.arange(len(tokens)), [0, *separator]), 0, -math.inf) if separator else None
-    return WordModels(words, pause_graph([0, *separator]), clock, len(tokens), closing)
+    closing = np.where(np.isin(np.arange(len(tokens)), [0, *separator]), 0, -math.inf)[None][: len(separator)]
+    return WordModels(
+        words, pause_graph([0, *separator]), clock, len(tokens), lambda x: np.concatenate([x, closing], dtype=x.dtype)
+    )
 
 
 def template_words(head: Templates, names: Sequence[str], sayings: Sayings, clock: Clock) -> WordModels:

@@ -42,7 +42,7 @@ class MelFrontend(Frontend):
         **framing: Any,
     ) -> None:
         super().__init__(static_dim, **framing)
-        self.floor, self.fft_size, nyquist = floor, 1 << (self.size - 1).bit_length(), self.sample_rate / 2
+        self.floor, self.fft_size, nyquist = float(floor), 1 << (self.size - 1).bit_length(), self.sample_rate / 2
         self.num_mels, self.low_hz, self.high_hz = num_mels, float(low_hz), float(high_hz or nyquist)
         if not 0 <= low_hz < self.high_hz <= nyquist:
             raise ValueError(f"low_hz={low_hz} and high_hz={self.high_hz:g} must rise within 0 to {nyquist:g} Hz.")

@@ -1,7 +1,8 @@
 """Finished runs, read back from their folders and set side by side."""
 
 import json
-from collections import defaultdict
+import logging
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +13,10 @@ import numpy as np
 from asrkit.files import some
 from asrkit.scoring.errors import Scorer, interval, paired_p
 from asrkit.scoring.transcripts import read_scored
-from asrkit.settings import flattened, read_config, steers_results
+from asrkit.settings import RUN_FORMAT, flattened, read_config, steers_results
 from asrkit.text.normalize import TextNormalizer
+
+log = logging.getLogger(__name__)
 
 
 def read_results(folder: Path) -> dict[str, Any]:
@@ -23,8 +26,8 @@ def read_results(folder: Path) -> dict[str, Any]:
         raise FileNotFoundError(f"{folder}: not a finished run; it has no results.json.") from None
     except ValueError as error:
         raise ValueError(f"{path}: not JSON ({error}).") from None
-    if not isinstance(results, dict) or results.get("format") != 1:
-        raise ValueError(f"{path}: not the results of a run at format 1.")
+    if not isinstance(results, dict) or results.get("format") != RUN_FORMAT:
+        raise ValueError(f"{path}: not the results of a run at format {RUN_FORMAT}.")
     return results
 
 
@@ -36,10 +39,19 @@ def scored_texts(folder: Path, split: str, metric: str) -> tuple[Scorer, dict[st
 
 
 def finished(paths: Sequence[Path]) -> Iterator[Path]:
-    """A folder of runs, such as a sweep's, stands for those in it."""
+    """A folder of runs, such as a sweep's or a recipe's, stands for the finished ones in it."""
     for path in paths:
-        inside = [] if (path / "config.yaml").exists() else [found.parent for found in path.glob("*/config.yaml")]
-        yield from sorted(inside, key=lambda run: run.name.zfill(9) if run.name.isdecimal() else run.name) or [path]
+        configs = (
+            () if (path / "config.yaml").exists() else [*path.glob("*/config.yaml"), *path.glob("*/*/config.yaml")]
+        )
+        inside = sorted(
+            (config.parent for config in configs),
+            key=lambda run: (run.parent, run.name.zfill(9 * run.name.isdecimal())),
+        )
+        done = [run for run in inside if (run / "results.json").exists()]
+        if waiting := [str(run) for run in inside if run not in done]:
+            log.warning(f"{len(waiting)} runs are not finished, and are left out: {some(waiting)}")
+        yield from done or [path]
 
 
 @dataclass
@@ -57,7 +69,7 @@ class System:
     def of(cls, name: str, runs: Sequence[Path], split: str) -> "System":
         counts, references = [], []
         for run in runs:
-            if not (record := read_results(run).get(split, {})) or not record["reference_tokens"]:
+            if not isinstance(record := read_results(run).get(split, {}), dict) or not record.get("reference_tokens"):
                 raise ValueError(f"{run} has no {split} score. Choose another --split.")
             scorer, texts = scored_texts(run, split, record["metric"])
             counts.append(scorer.counts(texts.values()))
@@ -72,7 +84,11 @@ class System:
 
     def cells(self, first: "System") -> dict[str, str]:
         """The interval and the test resample the utterances, with each one's errors averaged over the seeds."""
-        errors, paired = self.errors.mean(0), self is not first and self.references == first.references
+        errors, paired = (
+            self.errors.mean(0),
+            self is not first
+            and (self.record["metric"], self.references) == (first.record["metric"], first.references),
+        )
         p = paired_p(errors, first.errors.mean(0), self.tokens) if paired else 1
         return {
             "Seeds": str(len(self.runs)),
@@ -83,22 +99,26 @@ class System:
             if paired
             else ""
             if self is first
-            else "other references",
+            else "not comparable",
             "p": ("<0.001" if p < 0.001 else f"{p:.3f}") if paired else "",
         }
 
 
 def by_settings(runs: Sequence[Path]) -> Mapping[str, list[Path]]:
     """Runs grouped by all their settings but the seed, under names that tell the groups apart."""
-    groups: defaultdict[str, list[Path]] = defaultdict(list)
+    groups, seen = defaultdict[tuple[str, int], list[Path]](list), Counter[tuple[str, Any]]()
     for run in {run.resolve(): run for run in runs}.values():
         read_results(run)
-        settings = {k: v for k, v in flattened(read_config(run)) if k == "name" or (steers_results(k) and k != "seed")}
-        groups[json.dumps(settings, sort_keys=True)].append(run)
-    configs, named = list(map(json.loads, groups)), dict[str, list[Path]]()
+        config = {key: value for key, value in flattened(read_config(run)) if value is not None}
+        telling = ["name", *["data.root"] * (config.get("data.name") == "custom")]
+        seed = config.pop("seed", None)
+        settings = json.dumps({k: v for k, v in config.items() if k in telling or steers_results(k)}, sort_keys=True)
+        groups[settings, seen[settings, seed]].append(run)  # A repeat of one seed is a row of its own.
+        seen[settings, seed] += 1
+    configs, named = [json.loads(settings) for settings, _ in groups], dict[str, list[Path]]()
     for config, members in zip(configs, groups.values()):
         alike = [other for other in configs if other["name"] == config["name"]]
         keys = sorted({key for other in alike for key in {*other, *config} if other.get(key) != config.get(key)})
         name = " ".join([str(config["name"]), *(f"{key}={config.get(key)}" for key in keys)])
-        named[name if len(keys) <= 2 else some(map(str, members), 1)] = members
+        named[name if len(keys) <= 2 and name not in named else some(map(str, members), 1)] = members
     return named

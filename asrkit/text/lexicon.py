@@ -13,6 +13,8 @@ from asrkit.text.phones import fold_timit
 
 log = logging.getLogger(__name__)
 
+SMALL_LEXICON = 20_000  # Words. A larger one is a general dictionary, and not the vocabulary of a task.
+STORED_LEXICON = "the model's lexicon"
 Pronunciation = tuple[str, ...]
 _VARIANT = re.compile(r"(?<=.)\(\d+\)$")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
@@ -147,7 +149,7 @@ class Lexicon(Mapping[str, dict[Pronunciation, float]]):
     @classmethod
     def from_state(cls, state: Mapping[str, Any]) -> "Lexicon":
         rows = (line.split("\t") for line in state["entries"].split("\n"))
-        return cls(((word, phones.split(), float(p)) for word, p, phones in rows), "the model's lexicon")
+        return cls(((word, phones.split(), float(p)) for word, p, phones in rows), STORED_LEXICON)
 
 
 def _entry(fields: list[str], place: str) -> tuple[str, list[str], float]:

@@ -13,9 +13,10 @@ import torch
 from torch import Tensor
 
 from asrkit.adaptation.speakers import warps_of
-from asrkit.aligning import Writer, align_all
+from asrkit.aligning import align_all
 from asrkit.alignment import features, svm
 from asrkit.alignment.refine import Evidence, Refiner
+from asrkit.alignment.writer import Writer
 from asrkit.console import track
 from asrkit.data.audio import read_part
 from asrkit.data.corpora import SPLITS

@@ -2,11 +2,12 @@
 
 import itertools
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from asrkit.files import some
+from asrkit.files import some, write_text
 from asrkit.settings import flattened, read_config, steers_results
 
 
@@ -38,11 +39,19 @@ def claim(config: dict[str, Any]) -> Path:
     return folder
 
 
-def release(folder: Path) -> None:
-    """After a failure that left nothing worth keeping, let the corrected command use the folder."""
+def earlier_seconds(folder: Path) -> float:
+    """How long the attempts before this one took, but for any that were killed outright."""
+    return float(path.read_text()) if (path := folder / "seconds.txt").exists() else 0.0
+
+
+def release(folder: Path, seconds: float) -> None:
+    """After a stop or a failure. If it left nothing worth keeping, let the corrected command use the folder."""
     if not any(folder.rglob("*.ckpt")) and not any(path.is_dir() for path in folder.iterdir()):
         for name in ("config.yaml", "corpus.json", "warps.json"):
             (folder / name).unlink(missing_ok=True)
+    else:
+        with suppress(OSError):  # The failure may be a full disk.
+            write_text(folder / "seconds.txt", f"{seconds:.1f}\n")
 
 
 def _check_same(stored: Mapping[str, Any], config: Mapping[str, Any], folder: Path) -> None:

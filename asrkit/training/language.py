@@ -11,7 +11,7 @@ from asrkit.model import Model
 from asrkit.recognizer import Recognizer
 from asrkit.records import Utterance
 from asrkit.text.language import Language
-from asrkit.text.lexicon import Lexicon
+from asrkit.text.lexicon import SMALL_LEXICON, Lexicon
 from asrkit.text.ngram import NgramLM
 from asrkit.text.normalize import TextNormalizer, is_unspaced
 from asrkit.text.phones import PAUSE_LABELS
@@ -19,7 +19,6 @@ from asrkit.text.tokenizers import Tokenizer
 from asrkit.training.run import Run
 
 MOST_PHONES = 400  # The table of tied states grows with the cube.
-SMALL_LEXICON = 20_000
 
 
 def token_kind(run: Run) -> str:

@@ -13,17 +13,16 @@ from typing import Any
 import torch
 
 from asrkit.console import track
-from asrkit.decoding.search import kind_of
+from asrkit.decoding.search import Kind, kind_of
 from asrkit.evaluation import evaluate
 from asrkit.files import write_text
 from asrkit.recognizer import Recognizer
 from asrkit.scoring.errors import describe
+from asrkit.settings import RUN_FORMAT
 from asrkit.training.aligner import align_corpus
 from asrkit.training.run import Run
 
 log = logging.getLogger(__name__)
-
-RUN_FORMAT = 1
 
 
 def _commit() -> str | None:
@@ -47,7 +46,7 @@ def provenance() -> dict[str, Any]:
 
 def write_results(run: Run, recognizer: Recognizer, origin: dict[str, Any], started: float) -> None:
     results: dict[str, Any] = {"format": RUN_FORMAT}
-    searches = {"_greedy": recognizer.using(search="greedy")} if kind_of(recognizer.model.head) == "a CTC" else {}
+    searches = {"_greedy": recognizer.using(search="greedy")} if kind_of(recognizer.model.head) == Kind.CTC else {}
     for split in ("dev", "test"):
         if not (utterances := getattr(run.corpus, split)):
             continue
@@ -55,6 +54,12 @@ def write_results(run: Run, recognizer: Recognizer, origin: dict[str, Any], star
         for suffix, system in (searches | {"": recognizer}).items():
             if not (evaluation and recognizer.settings.name == "greedy"):
                 evaluation = evaluate(system, utterances, lambda items: track(items, "Scoring"))
+            faults = [
+                f"{u.name}: {evaluation.unreadable[u.id]}"
+                for u in utterances
+                if u.id in evaluation.unreadable and u.duration
+            ]
+            run.report(f"{len(faults)} {split} utterances are scored as if nothing was recognised", faults)
             results[split + suffix] = evaluation.record
             for kind, texts in (("ref", evaluation.references), ("hyp", evaluation.hypotheses)):
                 lines = "".join(f"{key} {system.scorer.written(text)}".rstrip() + "\n" for key, text in texts.items())

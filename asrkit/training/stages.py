@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from asrkit.console import lasting
-from asrkit.decoding.search import check_name
+from asrkit.decoding.search import Kind, check_name
 from asrkit.files import suggest
 from asrkit.loader import load
 from asrkit.recognizer import Recognizer
@@ -51,6 +51,7 @@ def train(config: dict[str, Any]) -> None:
     if config["run_dir"] is None and (not main or (config["trainer"]["devices"] != 1 and processes.started_together())):
         raise ValueError("Processes that a launcher starts find each other through the run's folder. Set run_dir=DIR.")
     home = folder.claim(config) if main else Path(str(config["run_dir"])).expanduser()
+    started -= folder.earlier_seconds(home)
     finished, origin = (home / "results.json").exists(), provenance()
     if main and finished and (home / "report.html").exists() and config["report"]["audio"] == "auto":
         return log.info(f"{home} is finished already; its scores are in {home / 'results.json'}.")
@@ -65,7 +66,7 @@ def train(config: dict[str, Any]) -> None:
             recognizer = _run_stages(run)
         except BaseException:
             if main:
-                folder.release(home)
+                folder.release(home, time.monotonic() - started)
             raise
     if main and not finished:
         recognizer.save(home / "model.ckpt")
@@ -86,9 +87,11 @@ def _check(config: dict[str, Any]) -> None:
             raise ValueError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
     if "hybrid" in config["stages"] and (config["hybrid"]["gmm"] or config["hybrid"]["start"] != "gmm"):
         config["stages"] = [name for name in config["stages"] if not name.startswith("gmm")]
+    if config.get("encoder") and not {"ctc", "hybrid", "aligner"} & {*config["stages"]}:
+        raise ValueError(f"{config['name']} trains no network, so it takes no encoder. Use a ctc or hybrid experiment.")
     if config["decoder"]["name"]:
-        kinds = {"ctc": "a CTC", "templates": "a template"}
-        check_name(config["decoder"]["name"], next((kinds[s] for s in config["stages"] if s in kinds), "an HMM"))
+        kinds = {"ctc": Kind.CTC, "templates": Kind.TEMPLATES}
+        check_name(config["decoder"]["name"], next((kinds[s] for s in config["stages"] if s in kinds), Kind.HMM))
     if config["report"]["audio"] not in ("auto", "embed", "link"):
         raise ValueError(f"report.audio must be auto, embed or link, not {config['report']['audio']!r}.")
     check_options(config["trainer"])

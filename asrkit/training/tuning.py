@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from asrkit.decoding.search import CONNECTED, OPTIONS, kind_of
+from asrkit.decoding.search import CONNECTED, OPTIONS, Kind, kind_of
 from asrkit.decoding.vocabulary import is_over_tokens
 from asrkit.files import write_text
 from asrkit.recognizer import Recognizer, Scored
@@ -103,7 +103,7 @@ def _decoded(dev: list[Utterance], batches: list[Scored], system: Recognizer, *w
 
 def _tune_bonus(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: list[dict[str, Any]]) -> Recognizer:
     """The three connected-word searches agree, so the fastest stands in for all."""
-    system, scale = recognizer.using(search="one_pass"), recognizer.model.head.scale
+    system, scale = recognizer.using(search="one_pass"), getattr(recognizer.model.head, "scale", 1.0)
     grid = _grid(run, [system.settings.lm_weight], [scale * step for step in WORD_BONUSES])
     weight, bonus, count = best_weights(partial(_decoded, dev, list(system.scored(dev, {})), system), *grid)
     _note(trials, "one_pass", count, lm_weight=weight, bonus=bonus)
@@ -131,6 +131,8 @@ def _tune_ctc(run: Run, recognizer: Recognizer, dev: list[Utterance], trials: li
     if name is None and not run.config["lexicon"] and best.scorer == recognizer.scorer:
         _note(trials, "greedy", errors(recognizer.using(search="greedy")))
         name = "greedy" if trials[-1]["errors"] <= count else "beam"
+    if name in CONNECTED:
+        return _tune_bonus(run, best, dev, trials).using(search=name, beam=run.config["decoder"]["beam"])
     return best.using(search=name)  # The language model stays even if best path wins, for `--search beam`.
 
 
@@ -169,7 +171,7 @@ def _rescored(system: Recognizer, lattices: list[tuple[Utterance, Any]], weight:
 
 def tune_search(run: Run, recognizer: Recognizer) -> Recognizer:
     dev, options, trials = [*run.short_dev, *run.strings("dev")], run.config["decoder"], list[dict[str, Any]]()
-    name, is_ctc = options["name"] or recognizer.settings.name, kind_of(recognizer.model.head) == "a CTC"
+    name, is_ctc = options["name"] or recognizer.settings.name, kind_of(recognizer.model.head) == Kind.CTC
     tune = _tune_ctc if is_ctc else _tune_bonus if name in CONNECTED else _tune_hmm
     recognizer = tune(run, recognizer, dev[:: 1 + int(sum(u.seconds for u in dev) // TUNING_SECONDS)], trials)
     write_text(run.folder / "tune" / "trials.json", json.dumps(trials, indent=2) + "\n")

@@ -45,6 +45,11 @@ def test_options_that_a_search_cannot_take_are_refused(gmm_run, ctc_run, tmp_pat
         asrkit.load(gmm_run).using(search="two_level").transcribe(torch.zeros(16000 * 16))
 
 
+def test_a_new_lexicon_loses_no_word(gmm_run):
+    words = {"bat": ["b ae t"], "tab": ["t ae b"], "dab": ["d ae b"], "tip": ["t ih p"]}
+    assert sorted(asrkit.load(gmm_run).using(lexicon=words).search().words) == sorted(words)
+
+
 def test_a_grammar_survives_saving(gmm_run, corpus, tmp_path):
     (tmp_path / "g.gram").write_text("public <s> = moon;")
     asrkit.load(gmm_run).using(grammar=tmp_path / "g.gram", vtln=True).save(tmp_path / "m.ckpt")

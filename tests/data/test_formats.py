@@ -124,6 +124,13 @@ def test_a_damaged_corpus_is_read_or_refused_by_name(kind, written, tmp_path):
             assert str(tmp_path) in str(error)
 
 
+def test_a_linked_speaker_folder_is_read_once(written, tmp_path):
+    written({"clips/r.txt": "hello", "corpus/.keep": ""})
+    (tmp_path / "corpus/ann").symlink_to(tmp_path / "clips")
+    (tmp_path / "corpus/again").symlink_to(tmp_path / "corpus")
+    assert [(u.speaker, u.text) for u in read_utterances(str(tmp_path / "corpus"))] == [("ann", "hello")]
+
+
 def test_a_channel_is_read_alone(written):
     kaldi = CORPORA["kaldi"] | {"data/dev/wav.scp": "r /kaldi/tools/sph2pipe -f wav -p -c 2 clips/r.wav |"}
     lhotse = CORPORA["lhotse"] | {"m/x_supervisions_dev.jsonl": lines([SUPERVISIONS[0] | {"channel": 1}])}

@@ -9,10 +9,8 @@ from asrkit.data.formats.jsonl import json_rows
 from asrkit.data.formats.kaldi import kaldi_rows
 from asrkit.data.formats.rows import Locator, Row, from_rows
 from asrkit.data.formats.tables import table_rows
-from asrkit.files import StrPath, read_lines
+from asrkit.files import LISTINGS, StrPath, read_lines
 from asrkit.records import Utterance
-
-SUFFIXES = tuple(suffix + zipped for suffix in (".jsonl", ".json", ".csv", ".tsv") for zipped in ("", ".gz"))
 
 
 def is_listed(path: Path) -> bool:
@@ -20,7 +18,7 @@ def is_listed(path: Path) -> bool:
     return (
         (path / "wav.scp").is_file() or bool(lhotse.supervisions_in(path))
         if path.is_dir()
-        else path.name.lower().endswith(SUFFIXES)
+        else path.name.lower().endswith(LISTINGS)
     )
 
 

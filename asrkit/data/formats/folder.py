@@ -18,10 +18,15 @@ RECORDING = "recording"  # The field of an utterance that is one interval of a T
 
 
 def files_under(folder: StrPath, suffixes: tuple[str, ...]) -> list[str]:
-    """In order, without hidden files."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    """In order, without hidden files. Links are followed, but not back to a folder that was seen."""
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        seen.add(real := os.path.realpath(parent))
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if name[0] != "." and os.path.realpath(os.path.join(real, name)) not in seen
+        ]
         found += [os.path.join(parent, name) for name in names if name.lower().endswith(suffixes) and name[0] != "."]
     return sorted(found)
 
