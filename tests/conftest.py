@@ -1,3 +1,4 @@
+import json
 import os
 import sys
 from pathlib import Path
@@ -8,7 +9,7 @@ import torch
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 
-from helpers import SMALL_LSTM, train
+from helpers import LETTERS, SIZES, SMALL_LSTM, train
 
 from asrkit.cli import main
 from asrkit.console import log
@@ -84,6 +85,20 @@ def ctc_run(tmp_path_factory, small):
 def gmm_run(tmp_path_factory, small):
     sizes = ["gmm.mono.iterations=10", "gmm.tri.iterations=8", "gmm.tri.mixtures=2"]
     return train(tmp_path_factory.mktemp("gmm"), "experiment=gmm_tri", *small, *sizes)
+
+
+@pytest.fixture(scope="session")
+def hub_model(tmp_path_factory):
+    transformers = pytest.importorskip("transformers")
+    folder, tokens = tmp_path_factory.mktemp("hub"), [*LETTERS, "[UNK]", "[PAD]"]
+    config = transformers.Wav2Vec2Config(vocab_size=len(tokens), pad_token_id=len(tokens) - 1, **SIZES)
+    torch.manual_seed(0)
+    model = transformers.Wav2Vec2ForCTC(config)
+    model.lm_head.bias.data[-2] = -50
+    model.save_pretrained(folder)
+    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
+    transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
+    return folder
 
 
 @pytest.fixture

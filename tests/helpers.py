@@ -12,6 +12,9 @@ import torch
 
 SMALL_LSTM = ["encoder.hidden_dim=64", "encoder.num_layers=2", "encoder.channels=16", "encoder.dropout=0.1"]
 TINY_LSTM = ["encoder.hidden_dim=64", "encoder.num_layers=1", "encoder.channels=0", "stages=[ctc]"]
+SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
+SIZES |= {"conv_dim": [16] * 7, "num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
+LETTERS = [*"|ETAOINSRHLDUMWCFGYPBVKZ"]
 
 
 def train(folder, *overrides):

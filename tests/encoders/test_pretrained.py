@@ -5,34 +5,18 @@ import shutil
 
 import pytest
 import torch
-from helpers import results, train, weights
+from helpers import LETTERS, SIZES, results, train, weights
 
 import asrkit
 from asrkit.encoders import Wav2Vec2, Whisper
 
 transformers = pytest.importorskip("transformers")
 
-SIZES = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 2, "intermediate_size": 48}
-SIZES |= {"conv_dim": [16] * 7, "num_conv_pos_embeddings": 8, "num_conv_pos_embedding_groups": 2}
-LETTERS = [*"|ETAOINSRHLDUMWCFGYPBVKZ"]
 LENGTHS = torch.tensor([40_000, 7777, 100])
 
 
 def ragged():
     return (0.2 * torch.randn(3, 40_000) + 0.05).masked_fill(torch.arange(40_000) >= LENGTHS[:, None], torch.nan)
-
-
-@pytest.fixture(scope="module")
-def hub_model(tmp_path_factory):
-    folder, tokens = tmp_path_factory.mktemp("hub"), [*LETTERS, "[UNK]", "[PAD]"]
-    config = transformers.Wav2Vec2Config(vocab_size=len(tokens), pad_token_id=len(tokens) - 1, **SIZES)
-    torch.manual_seed(0)
-    model = transformers.Wav2Vec2ForCTC(config)
-    model.lm_head.bias.data[-2] = -50
-    model.save_pretrained(folder)
-    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
-    transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
-    return folder
 
 
 @pytest.mark.parametrize("kind", ["Wav2Vec2", "Hubert", "WavLM"])
