@@ -21,7 +21,7 @@ from asrkit.data.batching import by_length, pad, read_batches, read_some
 from asrkit.data.pauses import LONG_SECONDS, pieces
 from asrkit.decoding.building import build_search
 from asrkit.decoding.joining import joined
-from asrkit.decoding.search import TWO_LEVEL_SECONDS, Kind, Search, Settings, configure, gives_phones, kind_of
+from asrkit.decoding.search import OPTIONS, TWO_LEVEL_SECONDS, Kind, Search, Settings, configure, gives_phones, kind_of
 from asrkit.files import StrPath
 from asrkit.model import Model
 from asrkit.records import Alignment, Hypothesis, Utterance
@@ -102,6 +102,8 @@ class Recognizer:
 
     def nbest(self, audio: Audio, count: int, sample_rate: int | None = None) -> list[Hypothesis]:
         """Up to `count` different readings, best first. A long recording has only one."""
+        if count > 1 and "nbest" not in OPTIONS[self.settings.name]:
+            return self.using(nbest=count).nbest(audio, count, sample_rate)
         if not isinstance(audio, Tensor | np.ndarray):
             result = next(self.transcribe_all([Utterance("", str(Path(audio).expanduser()))], count, times=True))
             if isinstance(result, Exception):

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from asrkit.console import lasting
+from asrkit.data.corpora import SPLITS
 from asrkit.decoding.search import Kind, check_name
 from asrkit.files import suggest
 from asrkit.loader import load
@@ -113,6 +114,9 @@ def _plan_aligner(run: Run) -> None:
 def _run_stages(run: Run) -> Any:
     if "aligner" in run.config["stages"]:
         _plan_aligner(run)
+    for split in SPLITS if run.config["lexicon"] in ("letters", "words") else ():  # They take the phones' place.
+        setattr(run.corpus, split, [replace(u, phones=None, phone_spans=()) for u in getattr(run.corpus, split)])
+        run.corpus.timit_labels = False
     prepare_warps(run)
     recognizer = None
     for name in run.config["stages"]:

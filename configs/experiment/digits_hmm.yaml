@@ -11,6 +11,7 @@ lexicon: words
 join_words: 1
 decoder:
   lm_order: 1
+  bonus: -30  # New speakers need more of a penalty than a dev set of known ones shows.
 gmm:
   states: 5
   growth: [0.35, 0.85]
@@ -18,5 +19,5 @@ gmm:
   mono:
     iterations: 12
     mixtures: 16
-    variance_floor: 0.1
+    variance_floor: 0.25
     adapt: true
