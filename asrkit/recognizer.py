@@ -93,7 +93,9 @@ class Recognizer:
         if vtln:
             self.model.check_warps()
             if not self.tracts:
-                raise ValueError("This model was trained on too little speech to estimate warps from.")
+                raise ValueError(
+                    "This model stores no GMM to estimate warps with. Its training needs a few seconds of speech."
+                )
         return replace(self, language=language, settings=settings, vtln=self.vtln if vtln is None else vtln)
 
     def transcribe(self, audio: Audio, sample_rate: int | None = None) -> Hypothesis:

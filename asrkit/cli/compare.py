@@ -29,5 +29,7 @@ def compare(
     systems = [System.of(name, members, split) for name, members in groups.items()]
     differ = len(protocols := {system.record["protocol"] for system in systems}) > 1
     rows = [{"System": s.name, **s.cells(systems[0]), "Protocol": s.record["protocol"] * differ} for s in systems]
+    if len({system.record["metric"] for system in systems}) > 1:
+        rows = [{"Error" if key.isupper() else key: cell for key, cell in row.items()} for row in rows]
     caption = " ".join(f"{split}: {'the protocols differ' if differ else protocols.pop()}".split())
     print({"text": "{}\n", "markdown": "{}\n\n", "latex": "% {}\n"}[format].format(caption) + table(rows, format))

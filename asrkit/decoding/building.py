@@ -73,7 +73,9 @@ def _vocabulary(settings: Settings, language: Language) -> "tuple[Lexicon, Ngram
             log.info(f"The model's tokens cannot spell {len(lost)} of the words: {some(lost)}")
     if grammar:
         lexicon = grammar_lexicon(grammar, lexicon, hint)
-        return grammar_lexicon(grammar, lexicon.in_phones(tokenizer.ids), hint), NgramLM.uniform(lexicon)
+        return grammar_lexicon(
+            grammar, lexicon.in_phones(tokenizer.ids), "It lacks one of its phones."
+        ), NgramLM.uniform(lexicon)
     lm = lm or NgramLM.uniform(lexicon)
     return vocabulary.recognisable(tokenizer.tokens, lm, lexicon)[0].in_phones(tokenizer.ids), lm
 

@@ -141,7 +141,11 @@ def configure(
     settings, is_ctc = _chosen(settings, kind, search, needed), kind == Kind.CTC
     if lexicon is not None:
         words = Lexicon.of(lexicon).normalized(language.normalizer)
-        language = replace(language, lexicon=words, lm=_covering(words, language, settings.closed, is_ctc))
+        if "grammar" in needed:  # That limits the words already, so the model's other pronunciations can stay.
+            own = (entry for entry in (language.lexicon or Lexicon([])).entries() if entry[0] not in words)
+            language = replace(language, lexicon=Lexicon([*own, *words.entries()], words.name))
+        else:
+            language = replace(language, lexicon=words, lm=_covering(words, language, settings.closed, is_ctc))
         settings = replace(settings, closed=True)
     if lm is not None:
         from asrkit.decoding.vocabulary import is_over_tokens

@@ -81,6 +81,8 @@ class WordModels:
                 Span(self.names[index], *(self.clock.seconds(start + int(t)) for t in spoken[[0, -1]] + [0, 1]))
             )
             said.append([word.tokens[node] for node in dict.fromkeys(nodes[spoken].tolist())])
+        if said and said[-1][-1] == "|":  # It came from the closing frame.
+            said[-1].pop()
         text, tokens = " ".join(span.label for span in spans), [token for tokens in said for token in tokens]
         return Hypothesis(text, tokens, float(total), spans, word_sizes=list(map(len, said)))
 

@@ -50,6 +50,8 @@ class Frontend(nn.Module):
         self.size, self.hop = int(sample_rate * window_ms / 1000), int(sample_rate * hop_ms / 1000)
         if not (2 <= self.size <= 16384 and self.hop >= 1):
             raise ValueError(f"window_ms={window_ms} must give 2 to 16,384 samples, and hop_ms={hop_ms} at least 1.")
+        if deltas not in range(4):
+            raise ValueError(f"deltas must be from 0 to 3, not {deltas!r}.")
         hann = torch.hann_window(self.size, periodic=False, dtype=torch.float64)
         windows = {"povey": hann**0.85, "hamming": 0.08 + 0.92 * hann, "hann": hann, "rectangular": hann**0}
         if window not in windows:

@@ -43,6 +43,16 @@ def test_log_mel_is_htks(samples):
     )
 
 
+def test_mfccs_and_their_deltas_are_htks(samples):
+    folder = samples / "formats" / "htk_features"
+    expected = np.fromfile(folder / "test.wav.fea_htk.1", ">f4", offset=12).reshape(142, 3, 13)
+    wave = asrkit.read_audio(folder / "test.wav")
+    frontend = MFCC(energy=False, deltas=2, low_hz=0, window="hamming", preemphasis=0, remove_dc=False)
+    found = frontend(wave[None], torch.tensor([len(wave)]))[0].view(142, 3, 13).roll(-1, 2)  # HTK has C0 last.
+    found[..., -1] *= 2**0.5
+    np.testing.assert_allclose(found[10:-10], expected[10:-10], atol=1e-2)
+
+
 def test_deltas_are_torchaudios():
     features, _ = MFCC(deltas=1)(0.1 * torch.randn(1, 4000), torch.tensor([4000]))
     torch.testing.assert_close(features[..., 13:], compute_deltas(features[..., :13].mT).mT, atol=1e-4, rtol=0)
