@@ -88,7 +88,10 @@ def _check(config: dict[str, Any]) -> None:
             raise ValueError(f"There is no stage {name!r}. {suggest(name, STAGES)}")
     if "hybrid" in config["stages"] and (config["hybrid"]["gmm"] or config["hybrid"]["start"] != "gmm"):
         config["stages"] = [name for name in config["stages"] if not name.startswith("gmm")]
-    if config.get("encoder") and not {"ctc", "hybrid", "aligner"} & {*config["stages"]}:
+    if config.get("encoder") and (config.get("head") or {}).get("_target_") in (
+        "asrkit.heads.GMM",
+        "asrkit.heads.Templates",
+    ):
         raise ValueError(f"{config['name']} trains no network, so it takes no encoder. Use a ctc or hybrid experiment.")
     if config["decoder"]["name"]:
         kinds = {"ctc": Kind.CTC, "templates": Kind.TEMPLATES}

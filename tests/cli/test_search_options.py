@@ -58,7 +58,14 @@ def test_a_grammar_survives_saving(gmm_run, corpus, tmp_path):
 
 @pytest.mark.parametrize("experiment", ["digits_hmm", "digits_dtw"])
 def test_models_of_single_digits_recognise_strings(experiment, corpora, tmp_path):
-    options = "data=fsdd", "data.hours=0.05", "join_words=1", "templates.examples=24", "decoder=level_building"
+    options = (
+        "data=fsdd",
+        "data.hours=0.05",
+        "join_words=1",
+        "templates.examples=24",
+        "templates.count=6",
+        "decoder=level_building",
+    )
     run = train(tmp_path / "run", f"experiment={experiment}", *options)
     write_strings(tmp_path / "s.jsonl", load_corpus("fsdd").test[::5], 8000, (3, 4))
     model, strings = asrkit.load(run), read_manifest(tmp_path / "s.jsonl")

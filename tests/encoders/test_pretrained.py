@@ -95,5 +95,6 @@ def test_a_frozen_encoder_runs_once_on_each_utterance(hub_model, tiny, tmp_path,
     monkeypatch.setattr(Wav2Vec2, "hidden", lambda self, x, n: calls.append(len(x)) or real(self, x, n))
     encoder = ["encoder=wav2vec2", f"encoder.pretrained={hub_model}", "encoder.layer=mix", "freeze=[encoder]"]
     run = train(tmp_path, *head, *encoder, *tiny, "augment=none", "data.epochs=4", "epoch_scale=1", "hybrid.realign=[]")
-    scored = sum(record["utterances"] for record in results(run).values() if isinstance(record, dict))
-    assert sum(calls) == 15 + 3 + scored and weights(run)["encoder.mix"].any()
+    scored = sum(results(run)[split]["utterances"] for split in ("dev", "test"))
+    drawn = (run / "report.html").read_text().count("Spectrogram and posteriors")
+    assert sum(calls) == 15 + 3 + scored + drawn and weights(run)["encoder.mix"].any()

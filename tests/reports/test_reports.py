@@ -65,14 +65,14 @@ def test_compare_averages_seeds_and_tests_against_the_first(ctc_run, gmm_run, cl
     assert first[:3] == ["gmm_tri", "1", f"{rates[0]:.2f}"] and 0 < float(second[5].lstrip("<")) <= 1
     assert second[:3] == ["ctc_bilstm", "2", f"{rates[1] / 2:.2f} ± {rates[1] / 2**0.5:.2f}"]
     assert r"ctc\_bilstm & 2" in cli("compare", tmp_path / "sweep", "--format", "latex")[1]
-    assert "not a finished run" in cli("compare", tmp_path)[2]
+    assert "not a finished run" in cli("compare", tmp_path / "sweep/1/ctc")[2]
 
 
 def test_the_paired_test_agrees_with_scipys_bootstrap():
     rng = np.random.default_rng(0)
     tokens, shared = rng.integers(5, 30, 200), rng.integers(0, 9, 200)
     errors, others = shared + rng.poisson(1.0, 200), shared + rng.poisson(1.2, 200)
-    draws = bootstrap((errors - others,), np.sum, method="percentile", rng=rng).bootstrap_distribution
+    draws = bootstrap((errors - others.astype(float),), np.sum, method="percentile", rng=rng).bootstrap_distribution
     assert paired_p(errors, others, tokens) == pytest.approx(
         2 * min((draws <= 0).mean(), (draws >= 0).mean()), abs=0.02
     )
