@@ -1,6 +1,7 @@
 """Batches of similar length within a budget of seconds."""
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -74,9 +75,9 @@ def read_batches(
 
 
 def read_some(utterances: Sequence[Utterance], sample_rate: int, seconds: float) -> list[Tensor]:
-    """The waves of the first readable utterances that together last about this long."""
+    """The waves of a fixed sample that lasts about this long. The first few of a sorted list might all say the same."""
     waves = []
-    for utterance in utterances:
+    for utterance in sorted(utterances, key=lambda u: zlib.crc32(u.id.encode())):
         for _, (wave,) in read_batches([utterance], sample_rate, seconds, {}):
             waves.append(wave)
             seconds -= len(wave) / sample_rate

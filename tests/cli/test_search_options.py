@@ -45,6 +45,13 @@ def test_options_that_a_search_cannot_take_are_refused(gmm_run, ctc_run, tmp_pat
         asrkit.load(gmm_run).using(search="two_level").transcribe(torch.zeros(16000 * 16))
 
 
+def test_a_speaker_is_adapted_to_whatever_the_order_of_their_utterances(gmm_run, corpus, monkeypatch):
+    monkeypatch.setattr("asrkit.adaptation.speakers.SECONDS", 5)
+    model, own = asrkit.load(gmm_run), corpus.test[:8]
+    forward, backward = ([best.score for best, *_ in model.transcribe_all(us)] for us in (own, own[::-1]))
+    assert forward == pytest.approx(backward[::-1], rel=1e-4)
+
+
 def test_a_new_lexicon_loses_no_word(gmm_run):
     words = {"bat": ["b ae t"], "tab": ["t ae b"], "dab": ["d ae b"], "tip": ["t ih p"]}
     assert sorted(asrkit.load(gmm_run).using(lexicon=words).search().words) == sorted(words)
