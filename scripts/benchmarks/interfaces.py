@@ -1,6 +1,6 @@
 """Every command and public function on a one-second clip, on a usual input and on ten times that.
 
-usage: interfaces.py CTC_RUN HMM_RUN CORPUS [PART...]    The parts are cold, commands, functions and million.
+usage: interfaces.py CTC_RUN HMM_RUN CORPUS [PART...]    The parts are cold, commands, functions, report and million.
 
 A command's time is the whole process's. Cold means with no compiled kernels, as after an install.
 """
@@ -11,7 +11,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from itertools import count, cycle
 from pathlib import Path
 
@@ -21,7 +23,9 @@ import torch
 from common import header, measure, row, run
 
 import asrkit
-from asrkit.data.corpora import read_utterances
+from asrkit.data.audio import seconds_of
+from asrkit.data.corpora import Corpus, read_utterances
+from asrkit.settings import read_config
 
 ctc, hmm, corpus, *parts = sys.argv[1:]
 work, numbers, utterances = Path(tempfile.mkdtemp()), count(), read_utterances(corpus)
@@ -139,6 +143,18 @@ if "functions" in parts or not parts:
     with torch.no_grad():
         for name, calls in zip((sizes := [functions(size) for size in (1, 4, 40)])[0], zip(*map(dict.values, sizes))):
             row(f"`{name}`", *(measure(call, 0.2) for call in calls))
+if "report" in parts or not parts:
+    (folder,), many = copies(1), read_utterances(str(manifest(3000)))
+    for kind, seed in (("ref", 1), ("hyp", 2)):
+        text(60_000, seed, True).replace(folder / f"test.{kind}.txt")
+    many, config = (
+        [replace(u, duration=seconds_of(u)) for u in many],
+        read_config(folder) | {"report": {"audio": "embed"}},
+    )
+    recognizer, start = asrkit.load(ctc), time.perf_counter()
+    import_module("asrkit.reports.page").write_report(folder, config, Corpus([], [], many), recognizer)
+    size = (folder / "report.html").stat().st_size / 1e6
+    print(f"\nThe report of 3,000 utterances of 20 words: {time.perf_counter() - start:.1f} s, {size:.1f} MB")
 if "million" in parts or not parts:
     line = [
         *ASRKIT,
