@@ -131,7 +131,7 @@ if "cold" in parts or not parts:
     row('`python -c "import torch"`', "", min(run([sys.executable, "-c", "import torch"]) for _ in range(3)))
     for name in (name for name in COMMANDS if name.startswith(("`transcribe", "`align", "`lm", "`train"))):
         bare = os.environ | {"NUMBA_CACHE_DIR": str(new())}
-        row(name.partition(":")[0], *(run([*ASRKIT, *COMMANDS[name](0)], env=bare, **QUIET) for _ in range(2)))
+        row(name.partition(": ")[0], *(run([*ASRKIT, *COMMANDS[name](0)], env=bare, **QUIET) for _ in range(2)))
 if "commands" in parts or not parts:
     header("Command", "One second", "100 utterances", "1,000 utterances")
     for name, arguments in COMMANDS.items():
