@@ -79,12 +79,6 @@ def train_monophones(run: Run, previous: Recognizer | None, name: str = "gmm_mon
         language, words = hmm_language(run)
         frontend = options["frontend"] if "hybrid" in run.config["stages"] else run.config["frontend"]
         tying = monophones(len(language.tokenizer.tokens), options["states"])
-        if (
-            "hybrid" not in run.config["stages"]
-            and (extra := (run.config.get("head") or {}).keys() - {"_target_"})
-            and "refine" not in run.config["stages"]
-        ):
-            raise ValueError(f"head.{extra.pop()}: a GMM's settings are under gmm, such as gmm.mono.mixtures.")
         model = _model(frontend, None, tying, mixtures=sizes["mixtures"], adaptive=sizes.get("adapt", False))
         recognizer = hmm_recognizer(model, language, words)
         recognizer.using().search()  # A language model that does not fit should stop the run now.

@@ -93,6 +93,8 @@ def _check(config: dict[str, Any]) -> None:
         "asrkit.heads.Templates",
     ):
         raise ValueError(f"{config['name']} trains no network, so it takes no encoder. Use a ctc or hybrid experiment.")
+    if (head := config.get("head") or {}).get("_target_") == "asrkit.heads.GMM" and len(head) > 1:
+        raise ValueError("A GMM's settings are under gmm and not head, such as gmm.mono.mixtures.")
     if config["decoder"]["name"]:
         kinds = {"ctc": Kind.CTC, "templates": Kind.TEMPLATES}
         check_name(config["decoder"]["name"], next((kinds[s] for s in config["stages"] if s in kinds), Kind.HMM))

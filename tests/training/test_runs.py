@@ -34,11 +34,13 @@ def test_every_config_composes(option):
         ("encoder.hiden_dim=3", "hidden_dim"),
         ("freeze=[encoders]", "encoder"),
         ("experiment=finetune", "needs init_from"),
+        ("experiment=gmm_mono head.mixtures=3", "gmm.mono.mixtures"),
+        ("experiment=gmm_mono encoder=conformer", "takes no encoder"),
     ],
 )
 def test_a_mistake_gets_its_near_match_and_leaves_the_folder_free(tiny, tmp_path, override, hint):
     with pytest.raises(ValueError, match=hint):
-        train(tmp_path, *tiny, override)
+        train(tmp_path, *tiny, *override.split())
     assert not list(tmp_path.iterdir())
 
 
