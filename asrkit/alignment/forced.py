@@ -54,7 +54,7 @@ class Aligner:
 
     @cached_property
     def _state_phones(self) -> Tensor:
-        return torch.from_numpy(hmm.state_phones(self.head.table))
+        return torch.from_numpy(self.head.owners)
 
     def prepared(self, scores: Tensor) -> Tensor:
         """(T, V) on the host, less each frame's best, and with a column that stands for any sound."""

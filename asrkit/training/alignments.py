@@ -32,7 +32,7 @@ def alignable(run: Run, recognizer: Recognizer) -> list[Utterance]:
 def align(recognizer: Recognizer, utterances: Sequence[Utterance]) -> list[np.ndarray]:
     """By the best path through each transcript. An utterance that has none, or cannot be read, gets no frames."""
     head, found, progress = recognizer.model.head, [NONE] * len(utterances), track(utterances, "Aligning")
-    owners = hmm.state_phones(head.table)
+    owners = head.owners
     for batch in recognizer.scored(utterances, {}, transform=False):
         graph = head.graphs([hmm.transcript_network(utterances[i], recognizer.language) for i in batch.indices])
         paths = best_path(graph, batch.scores, batch.lengths)[1].cpu().numpy()

@@ -163,7 +163,7 @@ class EMTraining(Stage):
         if not frames.any():
             raise ValueError("No training utterance could be aligned.")
         if self.current_epoch == self.total_steps - 1:
-            owners, tokens = hmm.state_phones(self.head.table), self.recognizer.language.tokenizer.tokens
+            owners, tokens = self.head.owners, self.recognizer.language.tokenizer.tokens
             empty = np.bincount(owners[(frames < LEAST_FRAMES) & (owners > hmm.SILENCE)], minlength=len(tokens))
             unseen = np.bincount(owners, frames) == 0
             details = [

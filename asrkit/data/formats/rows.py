@@ -66,7 +66,7 @@ class Locator:
     """Other toolkits' relative paths start wherever they were run. The first folder that has such a file is taken."""
 
     def __init__(self, folder: StrPath, root: StrPath | None = None) -> None:
-        self.folder = folder = Path(os.path.abspath(folder))
+        folder = Path(os.path.abspath(folder))
         self.bases = [
             *([Path(root).absolute()] if root else []),
             folder,
@@ -178,7 +178,7 @@ def _number(row: dict[str, Any], key: str) -> float | None:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
         number = math.nan
-    if not 0 <= number < 1e10:
+    if not 0 <= number < (1e10 if key == "stop" else 1e9):  # `stop` counts samples.
         kind = "a whole number" if key in ("channel", "stop") else "a number of seconds such as 1.5"
         raise ValueError(f"{key} must be {kind}, not {json.dumps(value)[:40]}")
     return number
